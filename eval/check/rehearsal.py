@@ -21,7 +21,6 @@ from liftrl.rewards.judge import Judge
 from liftrl.rewards.scoring.health import LEAST_GROUPS, Health, seen_groups
 from liftrl.rewards.scoring.reward import LiftReward
 from liftrl.rewards.scoring.scored import ScoredRollout
-from liftrl.rewards.scoring.second_looks import change
 from liftrl.train.config.load import RunConfig, process_count
 from liftrl.train.run.assemble import build_trainer, grpo_arguments
 from liftrl.train.run.problems import Row
@@ -153,12 +152,7 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
         if self.config.reconsider.mode == "off":
             return None
         rollouts = [scored for batch in self._trainer.batches for scored in batch.rollouts]
-        rows, _ = self._trainer.view.gather(
-            [
-                (len(each.rollout.first.ends), change(each.rollout, each.gold, each.passes[-1].verdict))
-                for each in rollouts
-            ]
-        )
+        rows, _ = self._trainer.view.gather([(len(each.rollout.first.ends), each.change()) for each in rollouts])
         changes = [sign for _, sign in rows if sign is not None]
 
         def logged(name: str) -> float:

@@ -6,9 +6,8 @@ from typing import Any
 from liftrl.rewards.checkers import check
 from liftrl.rewards.records import Text
 from liftrl.rewards.scoring.arguments import read_arguments
-from liftrl.rewards.scoring.logs import log_transition
 from liftrl.rewards.scoring.rollout import ROLLOUT_COLUMN
-from liftrl.rewards.scoring.second_looks import leave_changes
+from liftrl.rewards.scoring.second_looks import change, report_changes
 from liftrl.rewards.scoring.trainer_view import calling_view
 
 
@@ -33,11 +32,9 @@ def correctness_reward(
     # Read whole, a reconsidered completion would offer two answers at once. Its last pass has the last word.
     verdicts = [check(each.rollout.final, each.gold) for each in batch]
     if ROLLOUT_COLUMN in columns:
-        leave_changes(view, [(each.rollout, each.gold, verdict) for each, verdict in zip(batch, verdicts, strict=True)])
+        changes = [change(each.rollout, each.gold, verdict) for each, verdict in zip(batch, verdicts, strict=True)]
+        report_changes(changes, view, log_metric)
     if log_metric is not None and verdicts:
         log_metric("correctness/timeout_rate", sum(verdict.timed_out for verdict in verdicts) / len(verdicts))
         log_metric("correctness/unreadable_gold_rate", sum(v.correct is None for v in verdicts) / len(verdicts))
-        for each, verdict in zip(batch, verdicts, strict=True):
-            if each.rollout.earlier and verdict.correct is not None:
-                log_transition(log_metric, bool(check(each.rollout.earlier, each.gold).correct), verdict.correct)
     return [None if verdict.correct is None else float(verdict.correct) for verdict in verdicts]

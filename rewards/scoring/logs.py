@@ -5,16 +5,9 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
-from liftrl.rewards.checkers import check
 from liftrl.rewards.scoring.scored import ScoredBatch, ScoredRollout
 
 LogMetric = Callable[[str, float], None]
-
-
-def log_transition(log: LogMetric, before: bool, after: bool) -> None:
-    """Count one second look towards the shares that mended and that broke an answer."""
-    log("reconsider/wrong_to_right", float(after and not before))
-    log("reconsider/right_to_wrong", float(before and not after))
 
 
 def log_metrics(log: LogMetric, batch: ScoredBatch) -> None:
@@ -33,10 +26,6 @@ def log_metrics(log: LogMetric, batch: ScoredBatch) -> None:
                 figures[f"{kind}/{name}"].append(value)
         for name, steps in scored.first.values.items():
             figures[f"checked_steps/{name}"].append(sum(value is not None for value in steps))
-        if scored.second:
-            log_transition(log, scored.correct, bool(scored.second.verdict.correct))
-        elif scored.rollout.discarded:
-            log_transition(log, bool(check(scored.rollout.discarded, scored.gold).correct), scored.correct)
     for name, series in figures.items():
         log(f"lift/{name}", fmean(series))
 

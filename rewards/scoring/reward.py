@@ -19,7 +19,7 @@ from liftrl.rewards.scoring.logs import log_metrics, log_table
 from liftrl.rewards.scoring.panel import ALIGNMENT, Panel
 from liftrl.rewards.scoring.rollout import ROLLOUT_COLUMN, Pass, Rollout
 from liftrl.rewards.scoring.scored import ScoredBatch, ScoredPass, ScoredRollout
-from liftrl.rewards.scoring.second_looks import leave_changes
+from liftrl.rewards.scoring.second_looks import report_changes
 from liftrl.rewards.scoring.state import store_state, stored_state
 from liftrl.rewards.scoring.terms import reward_terms
 from liftrl.rewards.scoring.trainer_view import TrainerView, calling_view, hand_over, is_bound
@@ -90,7 +90,7 @@ class LiftReward:
         batch, groups = self._score(self._read(prompts, completions, answer, columns, view), view, is_bound())
         hand_over(batch)
         if ROLLOUT_COLUMN in columns:
-            leave_changes(view, [(each.rollout, each.gold, each.passes[-1].verdict) for each in batch.rollouts])
+            report_changes([each.change() for each in batch.rollouts], view, columns.get("log_metric"))
         self._latest = batch.rollouts
         if log_metric := columns.get("log_metric"):
             log_metrics(log_metric, batch)

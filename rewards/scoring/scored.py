@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from liftrl.rewards.records import Gold, Range, Verdict
 from liftrl.rewards.scoring.config import RewardConfig
 from liftrl.rewards.scoring.rollout import Pass, Rollout
+from liftrl.rewards.scoring.second_looks import change
 from liftrl.rewards.scoring.variants import CALIBRATION
 
 
@@ -76,6 +77,10 @@ class ScoredRollout:
     @property
     def steps(self) -> list[Step]:
         return self.first.steps
+
+    def change(self) -> int | None:
+        """+1 where a second look mended the answer, −1 where it broke it, and None where there was none."""
+        return change(self.rollout, self.gold, self.passes[-1].verdict, self.first.verdict if self.second else None)
 
 
 @dataclass(frozen=True, slots=True)

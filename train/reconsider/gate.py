@@ -74,22 +74,25 @@ class Gate:
 
     def choose(self, entropies: Sequence[float], rng: random.Random) -> list[Kind | None]:
         """What each rollout gets: a cue, a fresh sample in its place, or nothing."""
-        mode, ranges = self._config.mode, self.ranges()
-        opens = [any(low < value <= high for low, high in ranges) for value in entropies]
+        mode = self._config.mode
         if mode == "auto":
-            return [self._explored(*each, rng.random()) for each in zip(opens, self.bins(entropies), strict=True)]
+            # Fresh samples are drawn whatever the entropy, so the first passes that are trained on stay a fair sample.
+            fresh, rates = self._config.explore * _FRESH_SHARE, [self._rate(b) for b in range(BINS)]
+            draws = ((rng.random(), rates[b]) for b in self.bins(entropies))
+            return ["fresh" if draw < fresh else "cue" if draw < rate else None for draw, rate in draws]
+        ranges = self.ranges()
+        opens = [any(low < value <= high for low, high in ranges) for value in entropies]
         if mode == "random":
             rng.shuffle(opens)
         kind: Kind = "fresh" if mode == "resample" else "cue"
         return [kind if is_open else None for is_open in opens]
 
-    def _explored(self, is_open: bool, b: int, draw: float) -> Kind | None:
-        explore = self._config.explore
-        # Fresh samples are drawn whatever the entropy, so the first passes that are trained on stay a fair sample.
-        if draw < explore * _FRESH_SHARE:
-            return "fresh"
+    def _rate(self, b: int) -> float:
+        """The share of a bin's rollouts that the auto gate samples again."""
+        if b in self.open_bins:
+            return 1.0
         on_trial = self.ledger.cue[b].ever < _FIRST_LOOKS or self.ledger.margin(b, self._config.min_gain) > _PROMISING
-        return "cue" if is_open or draw < max(explore, _TRIAL_RATE * on_trial) else None
+        return max(self._config.explore, _TRIAL_RATE * on_trial)
 
     def _bound(self, fixed: float | None, quantile: float | None) -> float:
         if fixed is not None:
