@@ -5,7 +5,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import build_section
@@ -36,6 +36,14 @@ class _Draft:
     read: Pass
     second: SecondPass | None = None
     discarded: Trace | None = None
+
+
+class _Cost(NamedTuple):
+    """The tokens that were sampled for a rollout."""
+
+    first: int
+    again: int
+    dropped: int  # Of those, how many are not trained on.
 
 
 class Reconsider:
@@ -87,20 +95,19 @@ class Reconsider:
         kinds = gate.choose(entropies, rng)
         cues = [rng.choice(self.config.cues) if kind else "" for kind in kinds]
         again = self._sample_again(view, sampler, rollouts, kinds[own], cues[own])
+        rows = [_row(codec, rollout, view.args.mask_truncated_completions) for rollout in rollouts]
 
         if view.training:
             # Every rank knows whether any rollout was chosen, so a closed gate costs no exchange.
-            costs = [
-                (len(first.ids), len(sample.ids) if sample else 0) for first, sample in zip(firsts, again, strict=True)
-            ]
             if any(kinds):
-                looks = zip(gate.bins(entropies), kinds, view.gather(costs)[0], strict=True)
+                costs, _ = view.gather([_cost(*each) for each in zip(firsts, again, rows, strict=True)])
+                looks = enumerate(zip(gate.bins(entropies), kinds, costs, strict=True))
                 gate.ledger.pending = [
-                    Look(row, b, kind, *cost) for row, (b, kind, cost) in enumerate(looks) if kind and cost[1]
+                    Look(row, b, kind, cost.first, cost.again) for row, (b, kind, cost) in looks if kind and cost.again
                 ]
+                view.count_tokens(sum(cost.dropped for cost in costs))
             store_state(view.state, _STATE, {**gate.to_json(), "batches": batches + 1})
         self._log(view, gate, entropies, kinds[own], again)
-        rows = [_row(codec, rollout, view.args.mask_truncated_completions) for rollout in rollouts]
         return {key: [row[key] for row in rows] for key in rows[0]}
 
     def _gate(self, view: PolicyView, entropies: Sequence[float]) -> tuple[Gate, int]:
@@ -207,6 +214,11 @@ class Reconsider:
             figures["threshold"] = gate.band[0]
         for name, value in figures.items():
             view.log_metric(f"reconsider/{name}", value)
+
+
+def _cost(first: Sample, again: Sample | None, row: dict[str, Any]) -> _Cost:
+    sampled = len(first.ids), len(again.ids) if again else 0
+    return _Cost(*sampled, dropped=sum(sampled) - sum(row["env_mask"]))
 
 
 def _row(codec: Codec, rollout: _Draft, mask_truncated: bool) -> dict[str, Any]:

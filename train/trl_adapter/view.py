@@ -67,6 +67,10 @@ class PolicyView(TrainerView):
         """Add a figure to the trainer's next log."""
         self._trainer._log_metric(name, value)
 
+    def count_tokens(self, tokens: int) -> None:
+        """Add to TRL's `num_tokens`, which by itself counts only the prompts and the tokens that are trained on."""
+        self.state.num_input_tokens_seen += tokens
+
     def log_column(self, name: str, values: list[Any]) -> None:
         """Add a column to the completions table, with a value for each of this rank's rollouts."""
         self._trainer._log_completion_extra(name, values)

@@ -11,6 +11,7 @@ from liftrl.rewards.scorers.steps import step_ranges
 from liftrl.rewards.scoring.rollout import ROLLOUT_COLUMN
 from liftrl.train import LiftGRPOTrainer, Reconsider
 from liftrl.train.reconsider.styles import CUES
+from liftrl.train.sampling.transformers_sampler import TransformersSampler
 from liftrl.train.trl_adapter import version
 
 PROMPTS = [row["prompt"] for row in tiny_problems(10) for _ in range(4)]
@@ -104,6 +105,35 @@ def test_a_rewind_keeps_what_came_before_the_step_with_the_highest_exact_entropy
     assert cut_inside
 
 
+@pytest.mark.parametrize(
+    ("options", "args"),
+    [
+        ({"mode": "resample"}, {}),
+        ({"mode": "always", "style": "rewind"}, {}),
+        ({"mode": "always", "max_tokens": 3}, {"mask_truncated_completions": True}),
+    ],
+)
+def test_num_tokens_counts_what_was_sampled_and_then_dropped(tmp_path, monkeypatch, options, args):
+    sampled, prompted, sample = [], [], TransformersSampler.sample
+
+    def recorded(*arguments, **keywords):
+        samples = sample(*arguments, **keywords)
+        sampled.extend(len(each.ids) for each in samples)
+        return samples
+
+    def hook(prompts, trainer):
+        rollouts = Reconsider(**options)(prompts, trainer)
+        prompted.extend(map(len, rollouts["prompt_ids"]))
+        return rollouts
+
+    monkeypatch.setattr(TransformersSampler, "sample", recorded)
+    args = {"max_steps": 2, "per_device_train_batch_size": 16, "max_completion_length": 200, **args}
+    trainer = tiny_trainer(tmp_path, None, args, tiny_problems(16), rollout_func=hook)
+    trainer.train()
+    assert len(sampled) > 2 * 16
+    assert trainer.state.log_history[1]["num_tokens"] == sum(sampled) + sum(prompted)
+
+
 def auto_run(folder, reward, trainer_class=None, checkpoint=None):
     hook = Reconsider(mode="auto", explore=0.5, style="rewind", max_tokens=40)
     args = {"max_steps": 4, "save_strategy": "steps", "save_steps": 2, "per_device_train_batch_size": 16}
@@ -121,7 +151,7 @@ def by_parity(trace, gold):
     ("reward", "trainer_class"), [(LiftReward, LiftGRPOTrainer), (lambda: correctness_reward, None)]
 )
 def test_the_auto_gate_counts_what_the_reward_saw_and_resumes_with_it(tmp_path, monkeypatch, reward, trainer_class):
-    for module in ("reward", "correctness", "logs", "second_looks"):
+    for module in ("reward", "correctness", "second_looks"):
         monkeypatch.setattr(f"liftrl.rewards.scoring.{module}.check", by_parity)
     whole = auto_run(tmp_path / "whole", reward(), trainer_class)
     ledger = whole.stateful_callbacks["liftrl.reconsider"]["ledger"]
