@@ -9,5 +9,5 @@ arms:
   no-look: {reconsider: {mode: off}}
   auto: {}
   auto-rewind: {reconsider: {style: rewind}}
-  random: {reconsider: {mode: random, quantile: 0.52}}
-  resample: {reconsider: {mode: resample, quantile: 0.52}}
+  random: {reconsider: {mode: random, quantile: 0.38}}
+  resample: {reconsider: {mode: resample, quantile: 0.38}}
