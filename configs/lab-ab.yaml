@@ -10,4 +10,4 @@ arms:
   surface: {reward: {variant: surface}, reconsider: {mode: off}}
   brier: {reward: {variant: brier}, reconsider: {mode: off}}
   lift: {reward: {variant: lift}, reconsider: {mode: off}}
-  lift+reconsider: {reward: {variant: lift}, reconsider: {mode: entropy}}
+  lift+reconsider: {reward: {variant: lift}, reconsider: {mode: auto}}

@@ -7,4 +7,4 @@ arms:
   outcome: {reward: {variant: outcome}, reconsider: {mode: off}}
   brier: {reward: {variant: brier}, reconsider: {mode: off}}
   lift: {reward: {variant: lift}, reconsider: {mode: off}}
-  lift+reconsider: {reward: {variant: lift}, reconsider: {mode: entropy}}
+  lift+reconsider: {reward: {variant: lift}, reconsider: {mode: auto}}

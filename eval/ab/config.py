@@ -15,7 +15,7 @@ from liftrl.eval.ab.folder import Plan, make_plan, run_directory
 from liftrl.eval.ab.sweep import SweepPoint, sweep_notes, swept_arms
 from liftrl.rewards.base.errors import InputError
 from liftrl.train.config.files import changed_keys, merge, parse_overrides, read_yaml
-from liftrl.train.config.load import load_config, prompts_per_batch
+from liftrl.train.config.load import load_config, overridden, prompts_per_batch
 
 KEYS = ("base", "arms", "sweep", "control", "compare", "seeds", "launcher", "parallel", "output_dir")
 PLACEHOLDERS = ("config", "python", "arm", "seed", "slot")
@@ -124,7 +124,7 @@ def _build(given: dict[str, Any], source: Path, overrides: dict[str, Any]) -> Ab
         arms, points = swept_arms(given["sweep"], None if arms is None else _arms(arms))
     arms = _arms(arms)
     plan = make_plan(list(arms), given.get("control"), given.get("compare"), _seeds(given.get("seeds", [0, 1, 2])))
-    base = merge(_base(given.get("base"), source.parent), overrides)
+    base = overridden(_base(given.get("base"), source.parent), overrides)
     output_dir = Path(str(given.get("output_dir") or Path("runs") / source.stem)).expanduser()
     launcher, parallel = _launcher(given.get("launcher")), given.get("parallel", 1)
     if type(parallel) is not int or parallel < 1:
@@ -135,7 +135,7 @@ def _build(given: dict[str, Any], source: Path, overrides: dict[str, Any]) -> Ab
         for arm, changes in arms.items():
             directory = run_directory(output_dir.resolve(), arm, seed)
             own = {"seed": seed, "output_dir": str(directory), "run_name": f"{arm}-seed-{seed}"}
-            values = merge(merge(base, _with_plugins_beside(changes, source.parent)), own)
+            values = merge(overridden(base, _with_plugins_beside(changes, source.parent)), own)
             try:
                 config = load_config(values)
                 if not launcher:  # Only the run itself knows how many processes a launcher starts.

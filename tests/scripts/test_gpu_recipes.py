@@ -23,7 +23,7 @@ def test_a_recipe_names_known_data_and_its_batch_divides_on_any_number_of_gpus(r
     config = load_config(recipe)
     names = {config.data.dataset_name, config.data.eval_dataset_name} - {None}
     assert names <= {benchmark.name for benchmark in BENCHMARKS}
-    assert config.grpo["use_vllm"] and config.reconsider.mode == "entropy"
+    assert config.grpo["use_vllm"] and config.reconsider.mode == "auto"
     assert all(prompts_per_batch(config.grpo, gpus) for gpus in range(1, 17))
 
 

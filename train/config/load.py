@@ -21,7 +21,7 @@ from liftrl.train.config.files import merge, parse_overrides, read_yaml, recipes
 from liftrl.train.config.reward_funcs import RewardFuncs
 from liftrl.train.config.sections import DataConfig, GeneratorConfig, WarmupConfig
 from liftrl.train.prompts import default_system_prompt
-from liftrl.train.reconsider.config import ReconsiderConfig
+from liftrl.train.reconsider.config import FIXED_GATE_KEYS, ReconsiderConfig
 from liftrl.train.sampling.vllm.guard import refuse_biased_settings
 from liftrl.train.trl_adapter.keys import grpo_keys, model_keys
 from liftrl.train.trl_adapter.settings import refuse_sequence_ratios
@@ -80,14 +80,24 @@ class RunConfig:
 def load_config(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> RunConfig:
     """The config in a file, a recipe, a run's folder or a mapping, with `--key value` words laid over it."""
     if isinstance(source, Mapping):
-        return _build(merge(source, parse_overrides(overrides)), Path())
+        return _build(overridden(source, parse_overrides(overrides)), Path())
     if str(source) not in recipes() and (began := read_run(source).get("config")):
-        return _build(merge({**began, "output_dir": str(source)}, parse_overrides(overrides)), Path())
-    values = merge({"output_dir": f"runs/{Path(source).stem}", **read_yaml(source)}, parse_overrides(overrides))
+        return _build(overridden({**began, "output_dir": str(source)}, parse_overrides(overrides)), Path())
+    values = overridden({"output_dir": f"runs/{Path(source).stem}", **read_yaml(source)}, parse_overrides(overrides))
     try:
         return _build(values, Path(source).parent)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`merge`, but changes that place the gate and name no mode ask for the fixed gate in the place of `auto`."""
+    merged, asked = merge(values, changes), changes.get("reconsider")
+    if not isinstance(asked, Mapping) or "mode" in asked or merged["reconsider"].get("mode") != "auto":
+        return merged
+    if any(asked.get(key) is not None for key in FIXED_GATE_KEYS):
+        merged["reconsider"]["mode"] = "entropy"
+    return merged
 
 
 def stored_tags(values: Mapping[str, Any]) -> Tags | None:

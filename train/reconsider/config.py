@@ -6,6 +6,8 @@ from typing import Literal
 from liftrl.rewards.base.options import check_types, require
 from liftrl.train.reconsider.styles import Style
 
+FIXED_GATE_KEYS = ("quantile", "upper_quantile", "threshold", "upper_threshold")
+
 
 @dataclass(frozen=True)
 class ReconsiderConfig:
@@ -34,6 +36,12 @@ class ReconsiderConfig:
         require(0 <= self.min_gain < 1, "reconsider.min_gain", self.min_gain, "a share, such as 0.05")
         require(0 < self.explore < 1, "reconsider.explore", self.explore, "a share above 0, such as 0.03")
         require(bool(self.cues) and all(map(str.strip, self.cues)), "reconsider.cue", self.cue, "a cue's name or text")
+
+    @property
+    def unused(self) -> list[str]:
+        """The fixed gate's settings that were given to the auto gate."""
+        given = [key for key in FIXED_GATE_KEYS if getattr(self, key) != getattr(ReconsiderConfig, key)]
+        return given if self.mode == "auto" else []
 
     @property
     def cues(self) -> tuple[str, ...]:

@@ -73,6 +73,8 @@ class Reconsider:
         require_tested_trl()
         self.config = build_section(ReconsiderConfig, "reconsider", options)
         self._warned_of_room = False
+        if unused := " and ".join(self.config.unused):
+            logger.warning("The auto gate does not use reconsider.%s. For a fixed gate, set mode to entropy.", unused)
 
     def __call__(self, prompts: Sequence[Text], trainer: Any) -> dict[str, Any]:
         view = PolicyView.of(trainer)

@@ -28,6 +28,13 @@ def test_arms_override_the_base_after_the_command_line_does(load):
     assert config.runs[3].values["seed"] == 4
 
 
+def test_an_arm_or_a_sweep_that_places_the_gate_gets_the_fixed_gate(load):
+    arms = {"narrow": {"reconsider": {"quantile": 0.9}}, "base": None}
+    assert [run.values["reconsider"]["mode"] for run in load(arms=arms).runs[:2]] == ["entropy", "auto"]
+    swept = load(arms=None, sweep={"reconsider.quantile": [0.5, 0.9]})
+    assert {run.values["reconsider"]["mode"] for run in swept.runs} == {"entropy"}
+
+
 def test_a_base_and_its_plugins_are_found_beside_the_file_that_names_them(load, tmp_path):
     (tmp_path / "bases").mkdir()
     (tmp_path / "bases" / "mine.py").touch()

@@ -24,6 +24,21 @@ def test_every_recipe_loads_and_its_resolved_values_load_the_same(name):
     assert config.grpo["scale_rewards"] == "none"
 
 
+@pytest.mark.parametrize(
+    ("recipe", "words", "mode"),
+    [
+        ("lab", "--reconsider.quantile 0.8", "entropy"),
+        ("lab", "--reconsider.threshold 0", "entropy"),
+        ("smollm2-gsm8k", "--reconsider.upper_quantile 0.9", "entropy"),
+        ("lab", "--reconsider.threshold null --reconsider.max_tokens 9", "auto"),
+        ("lab", "--reconsider.quantile 0.5 --reconsider.mode auto", "auto"),
+        ("facts", "--reconsider.quantile 0.5", "off"),
+    ],
+)
+def test_an_override_that_places_the_gate_gets_the_fixed_gate_in_the_place_of_auto(recipe, words, mode):
+    assert load_config(recipe, words.split()).reconsider.mode == mode
+
+
 def test_overrides_are_read_as_people_type_them():
     words = ["--learning_rate", "1e-5", "--reconsider.mode=off", "--use_peft", "--save-strategy", "no"]
     words += [

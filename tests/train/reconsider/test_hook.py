@@ -134,6 +134,13 @@ def test_num_tokens_counts_what_was_sampled_and_then_dropped(tmp_path, monkeypat
     assert trainer.state.log_history[1]["num_tokens"] == sum(sampled) + sum(prompted)
 
 
+def test_the_auto_gate_says_which_settings_it_does_not_use(caplog):
+    Reconsider(mode="auto"), Reconsider(quantile=0.5)
+    assert not caplog.text
+    Reconsider(mode="auto", quantile=0.5, upper_threshold=2.0)
+    assert "does not use reconsider.quantile and upper_threshold" in caplog.text
+
+
 def auto_run(folder, reward, trainer_class=None, checkpoint=None):
     hook = Reconsider(mode="auto", explore=0.5, style="rewind", max_tokens=40)
     args = {"max_steps": 4, "save_strategy": "steps", "save_steps": 2, "per_device_train_batch_size": 16}
