@@ -71,9 +71,11 @@ def test_advantages_and_the_gradient_are_those_of_float32(device, tmp_path):
     exact_advantages, exact_gradient = one_step(tmp_path, "cpu", "float32")
     assert advantages == pytest.approx(exact_advantages, abs=2e-3)
     assert distance(gradient, exact_gradient) < GRADIENT_ERROR
-    # The bounds are tight enough to miss neither part.
+    # The bound is tight enough not to miss the confidence loss.
     assert distance(one_step(tmp_path, "cpu", "float32", confidence_loss_weight=0)[1], gradient) > 2 * GRADIENT_ERROR
-    assert advantages != pytest.approx(one_step(tmp_path, "cpu", "float32", step_credit=False)[0], abs=4e-3)
+    # Step credit's size depends on the tiny model, which each CPU warms up a little differently.
+    step_credit = exact_advantages - one_step(tmp_path, "cpu", "float32", step_credit=False)[0]
+    assert abs(advantages - exact_advantages).max() < abs(step_credit).max() / 2
 
 
 def test_sampled_logprobs_and_entropies_are_those_of_float32(device):
