@@ -9,15 +9,18 @@ _COMMON = (
     "the and are were be been has have had it its she he his her they their there you this that these those which what "
     "how with for from by at than after each would can must does get gets got gives equals makes takes needs costs "
     "left more only just about around approximately roughly exactly probably therefore thus hence then finally answer "
-    "result choice because since every who worth find compute calculate evaluate simplify solve"
+    "result choice because since every who worth find compute calculate evaluate simplify solve equal "
+    "evaluates simplifies becomes yields works leaves value"
 )
 ENGLISH = frozenset(_COMMON.split())
+# English words that its neighbours have too, and that deny nothing in any of them. "Of" is the Dutch for "or".
+_SHARED = frozenset(["so", "now", "we", "is", "was", "to", "in", "comes", "reduces", "sum", "product", "total"])
 
 
 def is_english(sentence: str, prompt: str) -> bool:
-    """Whether a sentence has a plainly English word, or a word of an English prompt."""
+    """Whether a sentence has a plainly English word, only words that English shares, or a word of an English prompt."""
     words, asked = _words(sentence), _words(prompt[-4000:])
-    if not words or words & ENGLISH:
+    if words <= _SHARED or words & ENGLISH:
         return True
     if not asked:  # There is nothing to compare it with.
         return len(words) > 1 and all(word.isascii() for word in words)

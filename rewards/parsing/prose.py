@@ -31,7 +31,7 @@ _BOLD = re.compile(r"\*\*([^*\n]{1,200})(?:\*\*(?!:)|$)")
 _DENIED_BEFORE = re.compile(
     r"(?:\bnot|n['’]t|\bnever|\b(?:more|less|greater|fewer|other) than|\bexcept|\bbetween(?: \S+ and)?|[<>≠≤≥]"
     r"|\btwice|\b(?:half|root|square|cube|reciprocal) of)"
-    r"(?: be| equal(?: to)?)?[\s*]{0,4}\Z",
+    r"(?: be|(?: or)? equal(?: to)?)?[\s*]{0,4}\Z",
     re.I,
 )
 _DENIED_AFTER = re.compile(

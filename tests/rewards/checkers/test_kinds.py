@@ -102,6 +102,20 @@ yes | Find the pressure. | [101 kPa] | 101
 yes | Find the area. | [12 square units] | 12
 yes | How many are there? | [12 in total] | 12
 yes | How much does Tom earn? | Tom earns 48 dollars. | 48
+# Short English sentences that share no word with their prompt
+yes | What is 7 * 8 + 18? | So, 7 * 8 + 18 is equal to 74. | 74
+yes | What is 7 * 8 + 18? | So, 7 * 8 + 18 evaluates to 74. | 74
+yes | What is 7 * 8 + 18? | So, 7 * 8 + 18 simplifies to 74. | 74
+yes | What is 7 * 8 + 18? | So, 7 * 8 + 18 comes to 74. | 74
+yes | What is 7 * 8 + 18? | So 7 * 8 + 18 works out to 74. | 74
+yes | What is 7 * 8 + 18? | Adding 18 yields 74. | 74
+yes | What is 7 * 8 + 18? | The answer is equal to 74. | 74
+no | What is 7 * 8 + 18? | So, 7 * 8 + 18 is equal to 74. | 18
+no | What is 7 * 8 + 18? | So, 7 * 8 + 18 is not equal to 74. | 74
+no | What is 7 * 8 + 18? | So, 7 * 8 + 18 is equal to 64 or 74. | 74
+no | What is 7 * 8 + 18? | So, 7 * 8 + 18 is greater than or equal to 74. | 74
+no | What is 7 * 8 + 18? | So, 7 * 8 + 18 is up to 74. | 74
+no | Wat is 7 * 8 + 18? | Is 64 of 74. | 74
 # Notation
 yes | Combien de km ? | [3,5 km] | 3.5
 yes | Combien d'euros ? | Réponse : 3,5 euros. | 3.5
