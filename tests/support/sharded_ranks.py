@@ -51,8 +51,13 @@ STATES = ("liftrl.reconsider", "liftrl.lift_reward", "liftrl.credit")
 PROGRESS = {"progress": {"batch_size": 4, "segments": 2}}
 RUNS = {
     "full": {"reconsider": {"mode": "auto", "style": "rewind", "explore": 0.4, "max_tokens": 16}},
-    # One rollout of twelve is gated, so one rank has none.
-    "lora": {"reconsider": {"quantile": 0.95, "max_tokens": 16}, "use_peft": True, "lora_r": 4, "beta": 0.1},
+    # The buffer is one batch, so one rollout of each twelve is gated, and one rank has none.
+    "lora": {
+        "reconsider": {"quantile": 0.95, "buffer_size": 12, "max_tokens": 16},
+        "use_peft": True,
+        "lora_r": 4,
+        "beta": 0.1,
+    },
 }
 
 
