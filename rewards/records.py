@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Plain text, or chat messages as TRL passes them.
 Text = str | Sequence[Mapping[str, Any]]
