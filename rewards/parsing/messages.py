@@ -10,6 +10,7 @@ from liftrl.rewards.parsing.thinking import open_thinking_at
 from liftrl.rewards.records import Text
 
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+_TOOL_PART = re.compile("tool|function|result")
 _USER_TURN = re.compile(
     r"<\|im_start\|>user\b(?:<\|im_sep\|>)?|<\|start_header_id\|>user<\|end_header_id\|>|<start_of_turn>user\b"
     r"|<\|turn>user\b|<\|start\|>user<\|message\|>|<[|｜](?:[Uu]ser|USER_TOKEN)[|｜]>|\[INST\]|<user>"
@@ -38,11 +39,19 @@ def message_text(text: Text | None) -> str:
     return "\n".join(_with_reasoning(message) for message in _messages(text))
 
 
-def completion_text(completion: Text | None) -> str:
-    """What the model wrote, with thinking that arrived in a field of its own put back between <think> tags."""
+def assistant_turns(completion: Text | None) -> list[str]:
+    """The model's text in each of its messages. Thinking that has a field of its own is put between <think> tags.
+
+    A string is one turn. A message that only calls a tool gives "", and other roles' messages give nothing.
+    """
     if isinstance(completion, str):
-        return completion
-    return message_text([message for message in _messages(completion) if _role(message, "assistant") == "assistant"])
+        return [completion]
+    return [_with_reasoning(turn) for turn in _messages(completion) if _role(turn, "assistant") == "assistant"]
+
+
+def completion_text(completion: Text | None) -> str:
+    """Everything that the model wrote, with a blank line between its turns."""
+    return "\n\n".join(filter(None, assistant_turns(completion)))
 
 
 def own_turn(completion: str) -> str:
@@ -137,18 +146,20 @@ def _content(content: Any) -> str:
         return content or ""
     if isinstance(content, int | float):
         return str(content)
-    said, thought = [], []
+    said, thought, calls = [], [], False
     for part in [content] if isinstance(content, Mapping) else content:
         if not isinstance(part, Mapping):
             said.append(str(part))
         elif part.get("type") in _REASONING_KEYS:
             thought.append(_content(part.get(part["type"]) or part.get("text") or _value(part)))
+        elif _TOOL_PART.search(str(part.get("type"))):
+            calls = True
         elif isinstance(part.get("text"), str):
             said.append(part["text"])
         elif part.get("type") == "text":
             said.append(_content(_value(part)))
     reply = "".join(said)
-    return _thought("".join(thought), reply, finished=bool(reply)) if thought else reply
+    return _thought("".join(thought), reply, finished=bool(reply) or calls) if thought else reply
 
 
 def _value(part: Mapping[str, Any]) -> Any:
