@@ -77,6 +77,12 @@ class Trace:
     number_range: Range | None = None
     confidence_scale: float = 1.0  # The number that would mean certainty: 100 in "85%".
     respelled: Respelled | None = field(default=None, repr=False)
+    turns: tuple[Range, ...] = ()  # The model's turns in an episode. Empty for a single reply.
+
+    @property
+    def last_turn_start(self) -> int:
+        """Where the turn with the final answer begins."""
+        return self.turns[-1][0] if self.turns else 0
 
     @property
     def tags(self) -> Tags | None:

@@ -77,6 +77,12 @@ def first_opening_tag(text: str) -> str:
     return next((tag[0] for tag, closes in _tags(text) if not closes), "")
 
 
+def mark_ranges(text: str, start: int, end: int) -> Iterator[Range]:
+    """Where each mark that opens or closes thinking lies, in a turn that runs from `start` to `end`."""
+    for tag, closes in _tags(text[start:end]):
+        yield start + (_closing_start(tag) if closes else tag.start()), start + tag.end()
+
+
 def is_mentioned(text: str, start: int) -> bool:
     """Whether the mark that begins here is named, and not used."""
     return _MENTION.search(text, max(0, start - 10), start) is not None

@@ -1,20 +1,30 @@
 """Reading a completion: its thinking, its final answer and its stated confidence."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 from liftrl.rewards.parsing.abstention import abstains, says_information_is_missing
 from liftrl.rewards.parsing.confidence import read_confidence
 from liftrl.rewards.parsing.final_answer import BLANK, FinalAnswer, final_answer, marked_answer
-from liftrl.rewards.parsing.messages import TEMPLATE_TOKEN, begun_reply, completion_text, own_turn, read_prompt
+from liftrl.rewards.parsing.messages import (
+    TEMPLATE_TOKEN,
+    _messages,
+    _role,
+    begun_reply,
+    completion_text,
+    own_turn,
+    read_prompt,
+)
 from liftrl.rewards.parsing.prose import OR
 from liftrl.rewards.parsing.respelling import ends_with_opener, respell
 from liftrl.rewards.parsing.tags import read_tags
-from liftrl.rewards.parsing.thinking import split_thinking
-from liftrl.rewards.records import Range, Respelled, Tags, Text, Trace
+from liftrl.rewards.parsing.thinking import mark_ranges, split_thinking
+from liftrl.rewards.records import Offsets, Range, Respelled, Tags, Text, Trace
 
+TURN_SEPARATOR = "\n\n"
 # RLCR's format reviews the answer between <analysis> tags, and may name other answers there.
 _REVIEW = re.compile(r"<analysis>(?:[^<]++|<(?!/?analysis>|answer>))*+</analysis>")
 _VALUE_OR_VALUE = re.compile(rf"(?:\d|\b[A-J]\b)[^\n]{{0,16}}?\b{OR}\b[^\n]{{0,20}}?(?:\d|\b[A-J]\b)")
@@ -27,6 +37,7 @@ _CLOSING_WORDS = 600
 def parse_trace(completion: Text, prompt: Text | None = None, tags: Tags | Mapping[str, Any] | None = None) -> Trace:
     """Read a completion, plain or chat. Pass its prompt, since a chat template may open the thinking there.
 
+    Several assistant messages are an episode, read by `parse_turns`.
     `tags` are your own marks, as `LiftReward` takes them. The usual marks are still read beside them.
 
     >>> trace = parse_trace("<think>6 * 7</think><answer>42</answer><confidence>90%</confidence>")
@@ -35,18 +46,86 @@ def parse_trace(completion: Text, prompt: Text | None = None, tags: Tags | Mappi
     >>> parse_trace("6 * 7 is [[42]], not 43.", tags={"answer": ["[[", "]]"]}).answer
     '42'
     """
-    text, (problem, opened) = completion_text(completion), read_prompt(prompt)
-    if tags is None or (own := tags if isinstance(tags, Tags) else read_tags(tags)) is None:
-        return _parse(text, problem, opened)
-    if isinstance(prompt, str) and ends_with_opener(prompt, own) is not None:
+    return parse_turns(_model_turns(completion), prompt, tags)
+
+
+def parse_turns(
+    turns: Sequence[str], prompt: Text | None = None, tags: Tags | Mapping[str, Any] | None = None
+) -> Trace:
+    """Read the model's own turns of an episode. The answer and the confidence are the last turn's.
+
+    Everything before the last turn counts as thinking. A rendered prompt that opens the thinking opens it in every
+    turn, as its chat template does.
+
+    >>> trace = parse_turns(["The answer is 41? I will check.", "<answer>42</answer>"])
+    >>> trace.thinking, trace.answer
+    ('The answer is 41? I will check.', '42')
+    """
+    turns, (problem, opened) = turns or [""], read_prompt(prompt)
+    own = tags if tags is None or isinstance(tags, Tags) else read_tags(tags)
+    if own and isinstance(prompt, str) and ends_with_opener(prompt, own) is not None:
         problem, opened = problem[: ends_with_opener(problem, own)].rstrip(), True
-    opened = opened or split_thinking(respell(begun_reply(prompt), own)[0]).unfinished
-    standard, offsets = respell(text, own, opened)
-    return _in_own_text(text, Respelled(own, _parse(standard, problem, opened), offsets))
+    if own:
+        opened = opened or split_thinking(respell(begun_reply(prompt), own)[0]).unfinished
+    # A prefilled message opens only the turn that continues it.
+    opens = [opened, *[opened and isinstance(prompt, str)] * (len(turns) - 1)]
+    if own is None:
+        return _parse_episode(turns, problem, opens)
+    standard, offsets = zip(
+        *(respell(turn, own, inside) for turn, inside in zip(turns, opens, strict=True)), strict=True
+    )
+    joined = Offsets(
+        _joined_ranges(standard, [each.standard_marks for each in offsets]),
+        _joined_ranges(turns, [each.own_marks for each in offsets]),
+    )
+    return _in_own_text(turns, Respelled(own, _parse_episode(standard, problem, opens), joined))
 
 
-def _in_own_text(text: str, respelled: Respelled) -> Trace:
-    read = respelled.trace
+def _model_turns(completion: Text | None) -> list[str]:
+    if isinstance(completion, str):
+        return [completion]
+    return [completion_text([turn]) for turn in _messages(completion) if _role(turn, "assistant") == "assistant"]
+
+
+def _turn_ranges(turns: Sequence[str]) -> tuple[Range, ...]:
+    return _joined_ranges(turns, [[(0, len(turn))] for turn in turns]) if len(turns) > 1 else ()
+
+
+def _joined_ranges(turns: Sequence[str], ranges: Sequence[Sequence[Range]]) -> tuple[Range, ...]:
+    """Each turn's own ranges, in characters of the joined text."""
+    starts = accumulate((len(turn) + len(TURN_SEPARATOR) for turn in turns[:-1]), initial=0)
+    return tuple((at + start, at + end) for at, spans in zip(starts, ranges, strict=True) for start, end in spans)
+
+
+def _parse_episode(turns: Sequence[str], problem: str, opens: Sequence[bool]) -> Trace:
+    last = _parse(turns[-1], problem, opens[-1])
+    if len(turns) == 1:
+        return last
+    text, ranges = TURN_SEPARATOR.join(turns), _turn_ranges(turns)
+    at = ranges[-1][0]
+    own_thinking, answer, confidence, number = (
+        span and (at + span[0], at + span[1])
+        for span in (last.thinking_range, last.answer_range, last.confidence_range, last.number_range)
+    )
+    # The thinking begins after an opening mark, and ends before a closing one, as in a single reply.
+    marks = [mark for turn in ranges[:-1] for mark in mark_ranges(text, *turn)]
+    start = marks[0][1] if marks and not text[: marks[0][0]].strip() else 0
+    end = marks[-1][0] if marks and not text[marks[-1][1] : at].strip() else at
+    thinking = _trimmed(text, (start, own_thinking[1] if own_thinking else max(start, end)))
+    return replace(
+        last,
+        text=text,
+        turns=ranges,
+        thinking=text[slice(*thinking)] if thinking else "",
+        thinking_range=thinking,
+        answer_range=answer,
+        confidence_range=confidence,
+        number_range=number,
+    )
+
+
+def _in_own_text(turns: Sequence[str], respelled: Respelled) -> Trace:
+    text, read = TURN_SEPARATOR.join(turns), respelled.trace
     thinking, answer, confidence, number = (
         span and respelled.offsets.own_range(span)
         for span in (read.thinking_range, read.answer_range, read.confidence_range, read.number_range)
@@ -60,6 +139,7 @@ def _in_own_text(text: str, respelled: Respelled) -> Trace:
         confidence_range=confidence,
         number_range=number,
         respelled=respelled,
+        turns=_turn_ranges(turns),
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from liftrl.rewards.parsing.thinking import mark_ranges
 from liftrl.rewards.records import Gold, Range, Trace
 from liftrl.rewards.rules.reading import after_thinking, answered_at, sentence_ranges
 from liftrl.rewards.scorers.protocol import Item
@@ -20,6 +21,8 @@ def make_item(trace: Trace, gold: Gold, row: Mapping[str, Any]) -> Item:
 
 def step_ranges(trace: Trace) -> tuple[Range, ...]:
     """Where each step lies in `trace.text`, in order: the thinking, then any working before the answer's sentence.
+
+    In an episode, the thinking takes in every earlier turn. No step runs from one turn into the next.
 
     >>> from liftrl.rewards.parsing.trace import parse_trace
     >>> step_ranges(parse_trace("<think>6*7=42. Done.</think><answer>42</answer>"))
@@ -39,9 +42,10 @@ def step_ranges(trace: Trace) -> tuple[Range, ...]:
 
 
 def _sentences(trace: Trace, start: int, end: int) -> list[Range]:
-    """Those that say something, around every statement of confidence."""
+    """Those that say something, around every statement of confidence and the thinking marks of each turn."""
     text = trace.text
     hidden = [tag.span() for tag in _TAGGED_CONFIDENCE.finditer(text, start, end)]
+    hidden += [mark for turn in trace.turns for mark in mark_ranges(text, *turn)]
     if trace.confidence_range and not text.startswith("<", trace.confidence_range[0]):
         hidden.append(trace.confidence_range)
     ranges = []
