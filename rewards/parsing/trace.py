@@ -11,10 +11,8 @@ from liftrl.rewards.parsing.confidence import read_confidence
 from liftrl.rewards.parsing.final_answer import BLANK, FinalAnswer, final_answer, marked_answer
 from liftrl.rewards.parsing.messages import (
     TEMPLATE_TOKEN,
-    _messages,
-    _role,
+    assistant_turns,
     begun_reply,
-    completion_text,
     own_turn,
     read_prompt,
 )
@@ -37,7 +35,7 @@ _CLOSING_WORDS = 600
 def parse_trace(completion: Text, prompt: Text | None = None, tags: Tags | Mapping[str, Any] | None = None) -> Trace:
     """Read a completion, plain or chat. Pass its prompt, since a chat template may open the thinking there.
 
-    Several assistant messages are an episode, read by `parse_turns`.
+    Several assistant messages are an episode, read by `parse_turns`. One that only calls a tool is left out.
     `tags` are your own marks, as `LiftReward` takes them. The usual marks are still read beside them.
 
     >>> trace = parse_trace("<think>6 * 7</think><answer>42</answer><confidence>90%</confidence>")
@@ -46,7 +44,7 @@ def parse_trace(completion: Text, prompt: Text | None = None, tags: Tags | Mappi
     >>> parse_trace("6 * 7 is [[42]], not 43.", tags={"answer": ["[[", "]]"]}).answer
     '42'
     """
-    return parse_turns(_model_turns(completion), prompt, tags)
+    return parse_turns([turn for turn in assistant_turns(completion) if turn], prompt, tags)
 
 
 def parse_turns(
@@ -79,12 +77,6 @@ def parse_turns(
         _joined_ranges(turns, [each.own_marks for each in offsets]),
     )
     return _in_own_text(turns, Respelled(own, _parse_episode(standard, problem, opens), joined))
-
-
-def _model_turns(completion: Text | None) -> list[str]:
-    if isinstance(completion, str):
-        return [completion]
-    return [completion_text([turn]) for turn in _messages(completion) if _role(turn, "assistant") == "assistant"]
 
 
 def _turn_ranges(turns: Sequence[str]) -> tuple[Range, ...]:

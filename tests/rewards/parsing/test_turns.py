@@ -86,4 +86,4 @@ def test_messages_are_read_as_the_models_turns():
     trace = parse_trace(messages)
     assert trace == parse_turns([messages[0]["content"], "<think>6*7=42.</think><answer>42</answer>"])
     assert (trace.answer, trace.confidence, trace.several_answers) == ("42", None, False)
-    assert parse_trace([*messages, {"role": "assistant", "content": None, "tool_calls": [{}]}]).answer is None
+    assert parse_trace([*messages, {"role": "assistant", "content": None, "tool_calls": [{}]}]) == trace
