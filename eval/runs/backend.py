@@ -2,7 +2,7 @@
 
 import gc
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -10,8 +10,11 @@ from typing import Any, Literal
 from tqdm import tqdm
 
 from liftrl.eval.runs.checkpoints import ADAPTER_CONFIG, adapter_base
+from liftrl.eval.runs.evaluation import Problem
 from liftrl.rewards.records import Tags
 from liftrl.train.sampling.codec import Codec
+from liftrl.train.sampling.context import read_context, require_room
+from liftrl.train.sampling.filters import Filters, require_supported
 from liftrl.train.sampling.models import end_of_turn_ids, load_model, load_processing_class
 from liftrl.train.sampling.sampler import Request, Sample, Sampler
 
@@ -48,14 +51,33 @@ class Backend:
         name: Literal["transformers", "vllm"] = "transformers",
         batch_size: int = 32,
         engine_args: Mapping[str, Any] | None = None,
+        filters: Filters | None = None,
         **hub_options: Any,
     ) -> None:
         self.name = name
+        self.filters = dict(filters or {})
+        require_supported(self.filters, name)
         self._batch_size = batch_size
         self._hub_options = hub_options
         self._engine_args = {**hub_options, **(engine_args or {})}
         self._engine: Any = None
         self._engine_holds: tuple[str, int | None] | None = None
+
+    def context(self, model: str, base_model: str | None) -> int | None:
+        """The context that `open` would give this model, from its config alone."""
+        asked = self._engine_args.get("max_model_len")
+        if isinstance(asked, int) and asked > 0:
+            return asked
+        return read_context(
+            _weights(model, base_model), **self._hub_options, **self._engine_args.get("hf_overrides", {})
+        )
+
+    def require_room(
+        self, model: str, base_model: str | None, codec: Codec, problems: Iterable[Problem], max_tokens: int
+    ) -> None:
+        """Name the problems that are too long for this model. Call it before `open`."""
+        prompts = ((problem.id, problem.prompt, problem.images) for problem in problems)
+        require_room(prompts, codec, self.context(model, base_model), max_tokens)
 
     def open(self, model: str, base_model: str | None, codec: Codec, adapter_to_come: Path | None = None) -> Sampler:
         """A sampler for `model`. Drop the last one first, so that its memory can be used again."""
@@ -64,17 +86,20 @@ class Backend:
             from liftrl.train.sampling.transformers_sampler import TransformersSampler
 
             loaded, _ = load_model(model, base_model, **self._hub_options)
-            return _WithProgress(TransformersSampler(loaded, codec, self._batch_size), self._batch_size)
+            plain = TransformersSampler(loaded, codec, self._batch_size, filters=self.filters)
+            return _WithProgress(plain, self._batch_size)
 
         from liftrl.train.sampling.vllm.sampler import OfflineVLLMSampler
 
         folder = Path(model)
         adapter = folder if (folder / ADAPTER_CONFIG).exists() else None
-        weights = (base_model or adapter_base(folder) or model) if adapter else model
+        weights = _weights(model, base_model)
         wanted = weights, _lora_rank(adapter or adapter_to_come)
         if wanted != self._engine_holds:
             self.close()
-            self._engine = OfflineVLLMSampler(weights, lora_rank=wanted[1], codec=codec, **self._engine_args)
+            self._engine = OfflineVLLMSampler(
+                weights, lora_rank=wanted[1], codec=codec, filters=self.filters, **self._engine_args
+            )
             self._engine_holds = wanted
         self._engine.use_adapter(adapter)
         sampler: Sampler = self._engine
@@ -90,6 +115,7 @@ class _WithProgress:
     """Hands a sampler one batch at a time, under a progress bar."""
 
     def __init__(self, sampler: Sampler, batch_size: int) -> None:
+        self.context = sampler.context
         self._sampler = sampler
         self._batch_size = batch_size
 
@@ -114,6 +140,11 @@ class _WithProgress:
                 )
                 bar.update(len(requests[rows]))
         return samples
+
+
+def _weights(model: str, base_model: str | None) -> str:
+    """The model itself, or an adapter's base."""
+    return (base_model or adapter_base(Path(model)) or model) if (Path(model) / ADAPTER_CONFIG).exists() else model
 
 
 def _lora_rank(folder: Path | None) -> int | None:

@@ -76,10 +76,11 @@ class SamplerClaims:
         assert backend.sampler.sample([], 8) == backend.sampler.sample([], []) == []
 
     def test_a_limit_past_the_context_is_shortened_and_a_prompt_past_it_is_refused(self, backend):
+        assert backend.sampler.context == backend.context
         token = backend.requests(1)[0].ids[1]
         [sample] = backend.sampler.sample([Request([token] * (backend.context - 1))], 50)
         assert len(sample.ids) == 1
-        with pytest.raises(InputError, match="fills vLLM's context"):
+        with pytest.raises(InputError, match="fills the context"):
             backend.sampler.sample([Request([token] * backend.context)], 50)
 
 

@@ -23,20 +23,34 @@ class Codec(Decoder):
         return bool(getattr(self.processing_class, "chat_template", None))
 
     def encode(self, prompt: Text, images: Sequence[Any] = ()) -> Request:
-        """A prompt, ready to sample from. Images may be given here or lie inside the messages."""
-        prompt = self.as_template_takes(prompt)
+        """A prompt, ready to sample from. Images may be given here or lie inside the messages.
+
+        A last turn of the assistant's is a begun reply, which the model continues.
+        """
         if isinstance(prompt, str) and not images:
-            return Request(list(self.tokenizer(prompt)["input_ids"]))
-        messages = self._messages([{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt, images)
-        held = tuple(
-            part["image"]
-            for message in messages
-            if not isinstance(message["content"], str)
-            for part in message["content"]
-            if part["type"] == "image"
-        )
-        encoded = self._template([messages], tokenize=True, return_dict=True, return_tensors=None)
-        return Request([int(i) for i in encoded["input_ids"][0]], held, messages if held else None)
+            return Request(self.prompt_tokens(prompt))
+        messages = self._messages(prompt, images)
+        text = self._text(messages)
+        if not self.takes_images:
+            return Request(self.tokens(text))
+        if not (held := self.images_of(messages)):
+            return Request(self.unexpanded_tokens(messages))
+        return Request([int(i) for i in self._processed([text], [held])["input_ids"][0]], held, messages)
+
+    def render(self, prompt: Text, images: Sequence[Any] = ()) -> str:
+        """The text that `encode` tokenizes, with one placeholder an image."""
+        return prompt if isinstance(prompt, str) and not images else self._text(self._messages(prompt, images))
+
+    def unexpanded_tokens(self, messages: Sequence[Mapping[str, Any]]) -> list[int]:
+        """As a processor tokenizes them, but with one placeholder an image."""
+        return self.prompt_tokens(self._text(messages))
+
+    @staticmethod
+    def images_of(prompt: Text, images: Sequence[Any] = ()) -> tuple[Any, ...]:
+        """The images given, or else those inside the messages."""
+        contents = () if isinstance(prompt, str) else (message.get("content") for message in prompt)
+        parts = (part for content in contents if isinstance(content, list) for part in content)
+        return tuple(images) or tuple(part["image"] for part in parts if part.get("image") is not None)
 
     def encode_all(self, prompts: Sequence[Text]) -> list[Request]:
         """Encode a batch, in which each prompt stands several times in a row."""
@@ -56,14 +70,8 @@ class Codec(Decoder):
 
         inputs: dict[str, Any] = {}
         if requests[0].images:
-            inputs.update(
-                self.processing_class(
-                    images=[list(request.images) for request in requests],
-                    text=self._template([request.messages for request in requests], tokenize=False),
-                    padding=True,
-                    return_tensors="pt",
-                )
-            )
+            texts, images = [self._text(r.messages) for r in requests], [r.images for r in requests]
+            inputs.update(self._processed(texts, images, padding=True, return_tensors="pt"))
             # Token types cover only the prompt, and a request may go on past it with text.
             for key in {"token_type_ids", "mm_token_type_ids"} & inputs.keys():
                 kinds = (
@@ -83,11 +91,18 @@ class Codec(Decoder):
     def next_turn(self, user_text: str) -> list[int]:
         """The tokens that end a reply, add a user's turn and open the next reply."""
         turns = [("user", "?"), ("assistant", _REPLY), ("user", user_text)]
-        messages = self._messages([{"role": role, "content": text} for role, text in turns], ())
-        return self.tokens(self._template([messages], tokenize=False)[0].split(_REPLY, 1)[1])
+        return self.tokens(self.render([{"role": role, "content": text} for role, text in turns]).split(_REPLY, 1)[1])
 
-    def _messages(self, prompt: Sequence[Mapping[str, Any]], images: Sequence[Any]) -> list[dict[str, Any]]:
-        messages = [dict(message) for message in prompt]
+    def _processed(self, texts: list[str], images: Sequence[Sequence[Any]], **options: Any) -> Any:
+        """The processor's output. It adds a start token only where the template wrote none."""
+        started = bool(self.tokenizer.bos_token) and texts[0].startswith(self.tokenizer.bos_token)
+        return self.processing_class(
+            images=list(map(list, images)), text=texts, add_special_tokens=not started, **options
+        )
+
+    def _messages(self, prompt: Text, images: Sequence[Any]) -> list[dict[str, Any]]:
+        taken = self.as_template_takes(prompt)
+        messages = [{"role": "user", "content": taken}] if isinstance(taken, str) else [dict(turn) for turn in taken]
         if self.takes_images:
             from trl.data_utils import prepare_multimodal_messages
 
@@ -102,17 +117,15 @@ class Codec(Decoder):
             )
         return messages
 
-    def _template(self, conversations: Sequence[Any], **options: Any) -> Any:
+    def _text(self, messages: Sequence[Mapping[str, Any]]) -> str:
         if not self.chats:
             raise InputError(
                 f"{self.tokenizer.name_or_path} has no chat template, so it cannot take chat turns. "
                 "Use an instruct model, or plain-text prompts and the cue style `continue`."
             )
         try:
-            return self.processing_class.apply_chat_template(
-                conversations, add_generation_prompt=True, **options, **self.chat_template_kwargs
-            )
-        except TemplateError as error:
+            return self._templated(messages)
+        except (TemplateError, ValueError) as error:
             raise InputError(
                 f"The chat template of {self.tokenizer.name_or_path} refuses a prompt: {error}. Change the prompt's "
                 "turns to suit it, or give plain text with prompt_template."

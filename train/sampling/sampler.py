@@ -24,6 +24,8 @@ class Sample:
 
 
 class Sampler(Protocol):
+    context: int | None  # The most tokens that a request and its sample can have together, if there is a limit.
+
     def sample(
         self,
         requests: Sequence[Request],
@@ -35,10 +37,10 @@ class Sampler(Protocol):
     ) -> list[Sample]:
         """One sample a request, in order.
 
-        `max_tokens` is one limit, or one a request. `temperature` defaults to the backend's own, and 0 is greedy
-        (entropy is then that of temperature 1). With a `seed` the result is repeatable, and the random state that
-        training draws on is left as it was. Without `entropy` the samples have none, which spares vLLM its top
-        logprobs.
+        `max_tokens` is one limit, or one a request. A sample stops where the context ends, and a request that fills
+        the context is refused. `temperature` defaults to the backend's own, and 0 is greedy (entropy is then that of
+        temperature 1). With a `seed` the result is repeatable, and the random state that training draws on is left as
+        it was. Without `entropy` the samples have none, which spares vLLM its top logprobs.
 
         In a run of many processes this is a collective: every rank must call it, even with no requests.
         """

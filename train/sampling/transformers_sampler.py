@@ -4,12 +4,16 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from transformers import DynamicCache, DynamicLayer, GenerationConfig, LogitsProcessorList, StoppingCriteriaList
 
+from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.scorers.loading import CACHE
 from liftrl.train.sampling.codec import Codec
+from liftrl.train.sampling.context import context_length, limits_within
+from liftrl.train.sampling.filters import Filters
 from liftrl.train.sampling.sampler import Request, Sample
 
 _DEFAULT_BATCH = 32
@@ -22,7 +26,8 @@ class TransformersSampler:
         model: The policy.
         codec: Its tokenizer or processor.
         batch_size: The most rows sampled at once.
-        generation_config: The trainer's. By default, plain sampling at temperature 1.
+        generation_config: The trainer's. By default, sampling at temperature 1 with `filters`.
+        filters: Used where there is no `generation_config`.
         unwrap: Gives a model that can generate, where the trainer's is wrapped or sharded.
         device: Where the model computes. By default where its weights are, which under an offload is not there.
         agree: Where a forward pass is a collective, gives the largest of a number over all ranks.
@@ -35,13 +40,20 @@ class TransformersSampler:
         batch_size: int | None = None,
         *,
         generation_config: Any = None,
+        filters: Filters | None = None,
         unwrap: Callable[[], AbstractContextManager[Any]] | None = None,
         device: torch.device | None = None,
         agree: Callable[[int], int] | None = None,
     ) -> None:
         self._codec = codec
         self._batch_size = batch_size or _DEFAULT_BATCH
-        self._config = generation_config or _plain_sampling(model, codec)
+        self._config = generation_config or _sampling_config(model, codec, filters or {})
+        if self._config.stop_strings:
+            raise InputError(
+                "generation_kwargs.stop_strings cannot be used: TRL knows a finished reply only by its end token. "
+                "Remove it, or give such a token in generation_kwargs.eos_token_id."
+            )
+        self.context = context_length(model.config)
         self._unwrap = unwrap or (lambda: nullcontext(model))
         self._device = device or model.device
         self._agree = agree
@@ -55,13 +67,19 @@ class TransformersSampler:
         seed: int | None = None,
         entropy: bool = True,
     ) -> list[Sample]:
-        limits = [max_tokens] * len(requests) if isinstance(max_tokens, int) else list(max_tokens)
-        batches = self._batches(requests)
+        limits = limits_within(self.context, [len(request.ids) for request in requests], max_tokens)
+        batches = self._batches(requests, limits)
         rounds = self._agree(len(batches)) if self._agree else len(batches)
         if not rounds:
             return []
         samples: dict[int, Sample] = {}
-        with self._unwrap() as model, torch.no_grad(), _evaluating(model), _seeded(seed, self._device):
+        with (
+            self._unwrap() as model,
+            torch.no_grad(),
+            _evaluating(model),
+            own_settings_hidden(model),
+            _seeded(seed, self._device),
+        ):
             for batch in batches:
                 own = [requests[i] for i in batch], [limits[i] for i in batch]
                 samples.update(zip(batch, self._generate(model, *own, temperature, entropy), strict=True))
@@ -70,10 +88,23 @@ class TransformersSampler:
                 self._generate(model, [Request([self._codec.pad_id])], [1], temperature, entropy)
         return [samples[i] for i in range(len(requests))]
 
-    def _batches(self, requests: Sequence[Request]) -> list[list[int]]:
-        """Rows with and without images go apart, since a processor takes only one kind at a time."""
-        kinds = ([i for i, request in enumerate(requests) if bool(request.images) == kind] for kind in (False, True))
-        return [rows[at : at + self._batch_size] for rows in kinds for at in range(0, len(rows), self._batch_size)]
+    def _batches(self, requests: Sequence[Request], limits: Sequence[int]) -> list[list[int]]:
+        """Rows with and without images go apart, since a processor takes only one kind at a time.
+
+        A row that has ended is padded while others go on, so a batch's longest prompt and limit must fit together.
+        """
+        batches: list[list[int]] = []
+        for kind in (False, True):
+            batch: list[int] = []
+            width = steps = 0
+            for row in (row for row, request in enumerate(requests) if bool(request.images) == kind):
+                length, limit = len(requests[row].ids), limits[row]
+                width, steps = max(width, length), max(steps, limit)
+                if len(batch) in (0, self._batch_size) or (self.context and width + steps > self.context):
+                    batch, width, steps = [], length, limit
+                    batches.append(batch)
+                batch.append(row)
+        return batches
 
     def _generate(
         self, model: Any, requests: Sequence[Request], limits: Sequence[int], temperature: float | None, entropy: bool
@@ -170,20 +201,29 @@ def _cache_can_drop_rows(model: Any) -> bool:
     return plain and all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
 
 
-def _plain_sampling(model: Any, codec: Codec) -> Any:
+def own_settings_hidden(model: Any) -> AbstractContextManager[Any]:
+    """While this is open, `generate` takes only token ids from the model's own generation_config.json.
+
+    Otherwise that file fills in every setting that the caller left unset, such as `min_p`, `num_beams` or
+    `stop_strings`. The object is changed in place, because PEFT's wrappers share it.
+    """
+    kept = ("bos_token_id", "eos_token_id", "pad_token_id")
+    unset = {name: None for name in vars(GenerationConfig()) if name not in kept}
+    return patch.dict(vars(model.generation_config), unset)
+
+
+def _sampling_config(model: Any, codec: Codec, filters: Filters) -> Any:
     own = model.generation_config.eos_token_id
     stops = [own] if isinstance(own, int) else list(own or ())
-    image_token = getattr(model.config, "image_token_id", None)
-    # Each filter is named, or the model's own generation_config.json would fill it in.
+    settings = {"top_k": 0, **filters}  # transformers' default is 50.
+    if (image_token := getattr(model.config, "image_token_id", None)) is not None:
+        settings["suppress_tokens"] = [image_token, *filters.get("suppress_tokens", ())]
     return GenerationConfig(
         do_sample=True,
         temperature=1.0,
-        top_k=0,
-        top_p=1.0,
-        repetition_penalty=1.0,
+        **settings,
         pad_token_id=codec.pad_id,
         eos_token_id=list(dict.fromkeys([*codec.eos_ids, *stops])),
-        suppress_tokens=None if image_token is None else [image_token],
         disable_compile=True,
     )
 

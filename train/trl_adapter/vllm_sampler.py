@@ -33,6 +33,8 @@ class TrainerVLLMSampler:
     TRL does the gathering, sleeping and waking. It has one token limit and one seed a call, so its last step, the
     call to the engine, is swapped for one that gives each request its own. That also reduces the top logprobs to
     entropies at once: TRL hands each completion's ids to its rank without looking, so a `Sample` rides in their place.
+
+    Making one is a collective, since only the main process can ask a server how it was started.
     """
 
     def __init__(self, trainer: Any, codec: Codec) -> None:
@@ -42,7 +44,8 @@ class TrainerVLLMSampler:
         self._trainer = trainer
         self._codec = codec
         self._colocated = trainer.args.vllm_mode == "colocate"
-        self._settings = _model_settings(trainer)
+        self._settings = gather_object([_model_settings(trainer)])[0]
+        self.context: int | None = self._settings["max_model_len"]
 
     def sample(
         self,
@@ -56,12 +59,12 @@ class TrainerVLLMSampler:
         require_temperature(temperature)
         trainer = self._trainer
         rank = trainer.accelerator.process_index
-        # All ranks see all draws and the engine's settings, so that they skip, or refuse, together.
-        gathered = gather_object([(plan_draws(requests, max_tokens, seed, rank), self._settings)])
-        if not any(draws for draws, _ in gathered):
+        # All ranks see all draws, so that they skip, or refuse, together.
+        gathered = gather_object([plan_draws(requests, max_tokens, seed, rank)])
+        if not any(gathered):
             return []  # A server answers an empty batch with an error.
-        engine = self._engine(gathered[0][1], temperature)
-        draws_by_rank = [[draw.within(engine.context) for draw in draws] for draws, _ in gathered]
+        engine = self._engine(self._settings, temperature)
+        draws_by_rank = [[draw.within(engine.context) for draw in draws] for draws in gathered]
 
         # An engine serves the ranks of its tensor-parallel group; a server serves them all.
         size = trainer.args.vllm_tensor_parallel_size if self._colocated else len(gathered)

@@ -1,7 +1,5 @@
 """Between liftrl's requests and samples and vLLM's, for the trainer's engine and for one of our own."""
 
-import functools
-import logging
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,10 +9,10 @@ import numpy as np
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.train.sampling.codec import Codec
+from liftrl.train.sampling.context import limits_within
 from liftrl.train.sampling.sampler import Request, Sample
 from liftrl.train.sampling.topk_entropy import TOP_K, topk_entropy
 
-logger = logging.getLogger(__name__)
 _MAX_TEMPERATURE = 2
 
 
@@ -54,34 +52,15 @@ class Draw:
 
     def within(self, context: int) -> "Draw":
         """A server refuses a limit that runs past its context, and would fail the whole batch."""
-        room = context - self.prompt_tokens
-        if room < 1:
-            raise InputError(
-                f"A prompt of {self.prompt_tokens} tokens (with any first pass and cue) fills vLLM's context of "
-                f"{context}. Raise vllm_max_model_length, or the server's --max-model-len."
-            )
-        if room >= self.max_tokens:
-            return self
-        _warn_of_short_context(context)
-        return Draw(self.prompt_tokens, room, self.seed)
-
-
-@functools.cache
-def _warn_of_short_context(context: int) -> None:
-    logger.warning(
-        "vLLM's context of %d tokens leaves some prompts less room than their token limit, so their completions may "
-        "be cut short. Raise vllm_max_model_length, or the server's --max-model-len.",
-        context,
-    )
+        [limit] = limits_within(context, [self.prompt_tokens], self.max_tokens)
+        return Draw(self.prompt_tokens, limit, self.seed)
 
 
 def plan_draws(
     requests: Sequence[Request], max_tokens: int | Sequence[int], seed: int | None, rank: int = 0
 ) -> list[Draw]:
     """Each request gets a seed of its own: under a shared one, vLLM gives equal prompts equal samples."""
-    limits = [max_tokens] * len(requests) if isinstance(max_tokens, int) else max_tokens
-    if min(limits, default=1) < 1:
-        raise InputError(f"A token limit must be at least 1, not {min(limits)}.")
+    limits = limits_within(None, [len(request.ids) for request in requests], max_tokens)
     seeds: Sequence[int | None] = [None] * len(requests)
     if seed is not None:
         seeds = np.random.default_rng([seed % 2**64, rank]).integers(2**63 - 1, size=len(requests)).tolist()
@@ -102,13 +81,8 @@ def unexpanded_ids(requests: Sequence[Request], codec: Codec) -> list[list[int]]
             rows.append(request.ids)
             continue
         if id(request.messages) not in prompts:
-            text = codec.processing_class.apply_chat_template(
-                request.messages, add_generation_prompt=True, tokenize=False, **codec.chat_template_kwargs
-            )
-            # As a processor does it: the tokenizer's own first token is added unless the template wrote it.
-            opened = bool(codec.tokenizer.bos_token) and text.startswith(codec.tokenizer.bos_token)
-            ids = codec.tokenizer(text, add_special_tokens=not opened)["input_ids"]
-            prompts[id(request.messages)] = list(ids), len(codec.encode(request.messages).ids)
+            expanded = codec.encode(request.messages).ids
+            prompts[id(request.messages)] = codec.unexpanded_tokens(request.messages), len(expanded)
         short, expanded_length = prompts[id(request.messages)]
         rows.append(short + request.ids[expanded_length:])
     return rows

@@ -8,6 +8,7 @@ from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.train.sampling.codec import Codec
+from liftrl.train.sampling.filters import Filters
 from liftrl.train.sampling.models import load_processing_class
 from liftrl.train.sampling.sampler import Request, Sample
 from liftrl.train.sampling.vllm.requests import (
@@ -30,11 +31,18 @@ class OfflineVLLMSampler:
         model: A folder or a hub id.
         lora_rank: The largest rank of the adapters to come, or None if there will be none.
         codec: The one that encodes the requests. Only images need it, and only with a template of its own.
+        filters: Applied to every sample.
         engine_args: Passed to `vllm.LLM`.
     """
 
     def __init__(
-        self, model: str | Path, *, lora_rank: int | None = None, codec: Codec | None = None, **engine_args: Any
+        self,
+        model: str | Path,
+        *,
+        lora_rank: int | None = None,
+        codec: Codec | None = None,
+        filters: Filters | None = None,
+        **engine_args: Any,
     ) -> None:
         try:
             import vllm
@@ -49,6 +57,8 @@ class OfflineVLLMSampler:
         config = self._llm.llm_engine.model_config
         self._engine = Engine(config.max_model_len, config.get_vocab_size(), config.max_logprobs, config.logprobs_mode)
         self._engine.require_usable_logprobs()
+        self.context: int | None = self._engine.context
+        self._filters = filters or {}
         self._codec = codec or Codec(
             load_processing_class(config.tokenizer, trust_remote_code=config.trust_remote_code)
         )
@@ -86,6 +96,7 @@ class OfflineVLLMSampler:
         draws = [draw.within(self._engine.context) for draw in plan_draws(requests, max_tokens, seed)]
         shared = SamplingParams(
             temperature=1.0 if temperature is None else temperature,
+            **self._filters,
             logprobs=self._engine.top_k if entropy else 0,
             stop_token_ids=self._codec.eos_ids,
             # As in training: a sampled image token would have no picture behind it.

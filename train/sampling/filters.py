@@ -1,0 +1,44 @@
+"""What shapes sampling besides the temperature, such as `top_p`. A mapping holds only those that are switched on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from liftrl.rewards.base.errors import InputError
+
+Filters = Mapping[str, Any]
+
+# Each setting, with the value that switches it off.
+_SHARED = {"top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
+_OWN: dict[str, dict[str, Any]] = {
+    "transformers": {
+        "typical_p": 1,
+        "epsilon_cutoff": 0,
+        "eta_cutoff": 0,
+        "top_h": None,
+        "no_repeat_ngram_size": 0,
+        "min_new_tokens": 0,
+        "suppress_tokens": [],
+        "begin_suppress_tokens": [],
+        "bad_words_ids": [],
+    },
+    "vllm": {"presence_penalty": 0, "frequency_penalty": 0, "min_tokens": 0, "allowed_token_ids": []},
+}
+
+
+def filters_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The filters in a trainer's settings, where `generation_kwargs` outrank the rest.
+
+    >>> filters_of({"top_p": 0.9, "top_k": -1, "min_p": None, "generation_kwargs": {"top_p": 0.5, "typical_p": 0.8}})
+    {'top_p': 0.5, 'typical_p': 0.8}
+    """
+    given = {**settings, **(settings.get("generation_kwargs") or {})}
+    known = _SHARED | _OWN["transformers"] | _OWN["vllm"]
+    return {name: given[name] for name, off in known.items() if given.get(name) not in (None, off, -1)}
+
+
+def require_supported(filters: Filters, backend: str) -> None:
+    """Sampling without one of a run's filters would give another distribution's figures."""
+    for name in (name for name in filters if name not in _SHARED | _OWN[backend]):
+        other = next((other for other, own in _OWN.items() if name in own), None)
+        fix = f"Use --backend {other}." if other else "Upgrade liftrl, which does not know that setting."
+        raise InputError(f"The model was sampled with {name}={filters[name]}, which {backend} cannot apply. {fix}")
