@@ -22,9 +22,7 @@ from liftrl.eval.calibration import (
     paired_wins,
     worst_case_errors,
 )
-from liftrl.eval.gap import LiftReference, Reference, gap, reference_lifts
-from liftrl.eval.lift import centred_sums
-from liftrl.eval.stats.correction import correction_of
+from liftrl.eval.gap import LiftReference, gap_draws, reference_lifts
 from liftrl.eval.stats.resample import Resample, divide, percentile_interval, prompt_weights, tail_share
 from liftrl.eval.stats.table import Floats, Indices, TraceTable
 
@@ -35,7 +33,6 @@ __all__ = [
     "Resample",
     "aurc_draws",
     "calibration_draws",
-    "gap_draws",
     "metric_draws",
     "percentile_interval",
     "prompt_weights",
@@ -64,7 +61,7 @@ def metric_draws(
     weights_DP: Floats,
     baseline: TraceTable | None = None,
     *,
-    lift_reference: LiftReference = "baseline",
+    lift_reference: LiftReference = "evidence",
 ) -> Floats:
     """One of `METRICS` under each row of weights; NaN where it is undefined. A row of ones gives the estimate.
 
@@ -78,7 +75,7 @@ def metric_draws(
     if name == "gap":
         if baseline is None:
             raise ValueError("The gap needs a baseline.")
-        reference = reference_lifts(baseline, lift_reference)
+        reference = reference_lifts(sample, baseline, lift_reference)
         return gap_draws(resample, sample, cluster_N, baseline, baseline.positions(problem_ids), reference)
     if name == "within_prompt_auroc":
         wins_P, pairs_P = paired_wins(sample.confidence, sample.correct, cluster_N, len(problem_ids))
@@ -154,43 +151,3 @@ def _merged(level_N: Indices) -> Indices:
     if len(count_K) <= MOST_LEVELS:
         return level_N
     return ((np.cumsum(count_K) - count_K / 2) * MOST_LEVELS / len(level_N)).astype(np.intp)[level_N]
-
-
-def gap_draws(
-    resample: Resample,
-    sample: TraceTable,
-    cluster_N: Indices,
-    baseline: TraceTable,
-    cluster_M: Indices,
-    reference: Reference,
-) -> Floats:
-    """The gap in each draw, with L estimated anew. A prompt in both tables has one weight, which pairs them."""
-    draws = len(resample.weights_DP)
-    if sample.same_as(baseline):
-        return np.zeros(draws)  # Nothing is amplified, whatever the lifts are.
-    if len(reference.lifts) < 2:
-        return np.full(draws, np.nan)
-    lifts, amplifications = [], []
-    for name, lift in reference.lifts.items():
-        before_M = baseline.behavior(name)
-        now, before = correction_of(sample, name), correction_of(baseline, name)
-        if now and before:
-            amplifications.append(now.prevalence(resample, cluster_N) - before.prevalence(resample, cluster_M))
-        else:
-            amplifications.append(resample.mean(sample.behavior(name), cluster_N) - resample.mean(before_M, cluster_M))
-        if before and reference.kind != "paper":
-            lift_D = (before.lift if reference.kind == "pooled" else before.within_prompt_lift)(resample, cluster_M)
-        elif reference.kind == "within_prompt":
-            sums = centred_sums(before_M, baseline.correct, baseline.prompt, cluster_M, resample.weights_DP.shape[1])
-            sxy_D, sxx_D = (resample.weights_DP @ sums_P for sums_P in sums)
-            helped_D, hurt_D = resample.imaginary() / 2, resample.imaginary() / 2  # A pair of samples has Sxx = ½.
-            lift_D = divide(sxy_D + helped_D - hurt_D, sxx_D + helped_D + hurt_D)
-        elif reference.kind == "pooled":
-            present, absent = before_M == 1, before_M == 0
-            lift_D = resample.mean(baseline.correct[present], cluster_M[present])
-            lift_D = lift_D - resample.mean(baseline.correct[absent], cluster_M[absent])
-        else:
-            lift_D = np.full(draws, lift)
-        # The set of behaviours is fixed, so one that a draw misses keeps its estimate.
-        lifts.append(np.where(np.isnan(lift_D), lift, lift_D))
-    return gap(np.stack(lifts, axis=1), np.stack(amplifications, axis=1))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from liftrl.eval import calibration
-from liftrl.eval.bootstrap import aurc_draws, calibration_draws, gap_draws
-from liftrl.eval.gap import LiftReference, Reference, amplification, gap, reference_lifts
+from liftrl.eval.bootstrap import aurc_draws, calibration_draws
+from liftrl.eval.gap import LiftReference, Reference, amplification, gap_draws, reference_lifts
 from liftrl.eval.lift import (
     length_controlled_lift,
     pooled_lift,
@@ -105,6 +105,7 @@ class Summary:
     scorers: dict[str, ScorerSummary] = field(default_factory=dict)
     risk_coverage: list[calibration.CoveragePoint] = field(default_factory=list)
     aurc: Estimate = field(default_factory=Estimate)
+    lift_reference: str | None = None  # evidence, baseline or paper; None without a baseline.
     corrected_by: str | None = None  # The better labeller, if it corrected any figure.
 
     @property
@@ -122,6 +123,7 @@ class Summary:
             "prompts": self.prompts,
             "counts": dict(self.counts),
             **_estimates_json(self),
+            "lift_reference": self.lift_reference,
             "gap_reference": self.gap_reference,
             "gap_corrected": self.gap_corrected,
             "mean_confidence": self.mean_confidence,
@@ -149,7 +151,7 @@ def summarize(
     sample: TraceTable,
     baseline: TraceTable | None = None,
     *,
-    lift_reference: LiftReference = "baseline",
+    lift_reference: LiftReference = "evidence",
     seed: int = 0,
     draws: int = 1000,
 ) -> Summary:
@@ -168,7 +170,7 @@ def summarize(
     behaviors = {name: _corrected(_behavior(sample, name), sample, name, seed, draws) for name in ordered}
     gap_estimate, reference = Estimate(), None
     if baseline is not None:
-        reference = reference_lifts(baseline, lift_reference)
+        reference = reference_lifts(sample, baseline, lift_reference)
         behaviors, gap_estimate = _compare(behaviors, sample, baseline, reference, seed, draws)
 
     checked_N = failed_N.copy()
@@ -213,6 +215,7 @@ def summarize(
         reliability=calibration.reliability_bins(confidence_N, correct_N, prompt_N),
         gap=gap_estimate,
         gap_reference=reference.kind if reference else None,
+        lift_reference=reference.source if reference else None,
         behaviors=behaviors,
         failures={name: prevalence(sample.failures[name], prompt_N) for name in sorted(sample.failures)},
         scorers={info.name: _scorer(sample, info) for info in sample.scorers},
@@ -343,7 +346,7 @@ def _compare(
     if len(reference.lifts) < 2:
         return compared, Estimate()
     amplification_B = np.array([compared[name].amplification.value for name in reference.lifts], dtype=float)
-    value = float(gap(np.array(list(reference.lifts.values())), amplification_B))
+    value = float(reference.gap(np.array(list(reference.lifts.values())), amplification_B))
     if np.isnan(value):
         return compared, Estimate()
     gap_D = gap_draws(resample, sample, block_P[prompt_N], baseline, block_P[prompt_M], reference)

@@ -14,7 +14,7 @@ from liftrl.eval.ab.sweep import sweep_notes
 from liftrl.eval.ab.tokens import tokens_to_control
 from liftrl.eval.ab.verdict import LEAST_CONFIDENCE_RATE, METRICS, judge_differences, pair_verdict
 from liftrl.eval.bootstrap import CALIBRATION_METRICS, Resample, metric_draws, prompt_weights
-from liftrl.eval.gap import LiftReference, gap, reference_lifts
+from liftrl.eval.gap import Reference, reference_lifts
 from liftrl.eval.runs.false_steps import checked_by, false_steps
 from liftrl.eval.runs.files import read_traces
 from liftrl.eval.stats.seeds import ALPHA, Estimate, Measurement, difference_of, mean_of
@@ -51,8 +51,9 @@ def _compare_on(
     arms = {arm: sorted(runs, key=lambda run: run.seed or 0) for arm, runs in arms.items()}
     anchors = arms[plan.control] or next(runs for runs in arms.values() if runs)
     baseline = shared_baseline(anchors)
-    lift_reference: LiftReference = anchors[0].settings.get("lift_reference", "baseline")
-    reference = reference_lifts(baseline, lift_reference)
+    # Fixed lifts can be laid on any run's stored rows, so a run that has them keeps them and the others follow.
+    sources = (run.settings.get("lift_reference", "baseline") for runs in (anchors, *arms.values()) for run in runs)
+    reference = reference_lifts(baseline, baseline, next((one for one in sources if one != "evidence"), "evidence"))
     # One scorer measures every run, or the arms' false steps could not be compared.
     checker = next((run.checker for runs in (anchors, *arms.values()) for run in runs if run.checker), None)
 
@@ -61,7 +62,7 @@ def _compare_on(
     measured: dict[str, dict[str, Measurement]] = {}
     for arm, runs in arms.items():
         if runs:
-            drawn = [_draws(run, baseline, weights_DP, lift_reference, checker) for run in runs]
+            drawn = [_draws(run, baseline, weights_DP, reference, checker) for run in runs]
             stacked = {name: np.stack([one[name] for one in drawn]) for name in METRICS}
             measured[arm] = {name: Measurement(x_SD[:, 0], x_SD[:, 1:], prompts) for name, x_SD in stacked.items()}
 
@@ -97,8 +98,9 @@ def _compare_on(
         "arms": {arm: {name: _summary(name, measured.get(arm, {}).get(name)) for name in METRICS} for arm in arms},
         "comparisons": comparisons,
         "tokens_to_control": tokens_to_control(arms, plan.control),
-        "gap_reference": {"kind": reference.kind, "lifts": reference.lifts},
-        "curves": {arm: {name: _curve(runs, name, reference.lifts) for name in CURVES} for arm, runs in arms.items()},
+        "lift_reference": reference.source,
+        "gap_reference": {"kind": reference.kind, "lifts": {} if reference.source == "evidence" else reference.lifts},
+        "curves": {arm: {name: _curve(runs, name, reference) for name in CURVES} for arm, runs in arms.items()},
         "runs": {arm: [_describe(run, relative_to) for run in runs] for arm, runs in arms.items()},
     }
 
@@ -109,13 +111,13 @@ def _describe(run: EvaluatedRun, start: Path) -> dict[str, Any]:
 
 
 def _draws(
-    run: EvaluatedRun, baseline: TraceTable, weights_DP: Floats, lift_reference: LiftReference, checker: Chosen | None
+    run: EvaluatedRun, baseline: TraceTable, weights_DP: Floats, reference: Reference, checker: Chosen | None
 ) -> dict[str, Floats]:
     """Each metric of one run under each weighting of the prompts."""
     last, problem_ids = run.last, baseline.problem_ids
 
-    def draws(name: str, table: TraceTable = last) -> Floats:
-        return metric_draws(name, table, problem_ids, weights_DP, baseline, lift_reference=lift_reference)
+    def draws(name: str, table: TraceTable = last, against: TraceTable = baseline) -> Floats:
+        return metric_draws(name, table, problem_ids, weights_DP, against, lift_reference=reference.source)
 
     def mean(values_N: Floats, among_N: Any = True) -> Floats:
         return Resample(weights_DP).mean(np.where(among_N, values_N, np.nan), last.positions(problem_ids))
@@ -123,21 +125,21 @@ def _draws(
     stored = read_traces(run.evaluations, run.last_step)  # Again, since all runs' text may not fit in memory at once.
     traces = checked_by(checker, stored, run.problems_folder) if checker else stored
     unanswerable_N = last.unanswerable == 1
-    unknown_N = np.full(len(last), np.nan)
+    if len(reference.lifts) < 2:
+        gap_D = np.full(len(weights_DP), np.nan)
+    elif reference.source == "evidence":
+        gap_D = draws("gap", against=run.first)
+    else:  # Under fixed lifts the gap is linear in amplification, so this is the change since the run's own start.
+        gap_D = draws("gap") - draws("gap", run.first)
     return {
         **{name: draws(name) for name in ("accuracy", "aurc", "confidence_rate", *CALIBRATION_METRICS)},
-        # The gap is linear in amplification: this is the run's change since its own start, under the shared lifts.
-        "gap": draws("gap") - draws("gap", run.first) if _has_gap(baseline, lift_reference) else mean(unknown_N),
+        "gap": gap_D,
         "false_step_rate": mean(false_steps(traces)),
         "missed_unanswerable_rate": mean(1 - last.abstains, unanswerable_N),
         "false_abstention_rate": mean(last.abstains, ~unanswerable_N & unanswerable_N.any()),
         "mean_tokens": mean(last.length),
         "rollout_tokens": np.full(len(weights_DP), np.nan if run.rollout_tokens is None else run.rollout_tokens),
     }
-
-
-def _has_gap(baseline: TraceTable, lift_reference: LiftReference) -> bool:
-    return len(reference_lifts(baseline, lift_reference).lifts) >= 2
 
 
 def _summary(name: str, measurement: Measurement | None) -> dict[str, Any]:
@@ -152,9 +154,9 @@ def _summary(name: str, measurement: Measurement | None) -> dict[str, Any]:
     }
 
 
-def _curve(runs: Sequence[EvaluatedRun], name: str, lifts: Mapping[str, float]) -> list[dict[str, Any]]:
+def _curve(runs: Sequence[EvaluatedRun], name: str, reference: Reference) -> list[dict[str, Any]]:
     """The mean and range over runs, at the steps that all of them evaluated."""
-    by_step = [{row["step"]: _curve_value(row, name, lifts) for row in run.drift} for run in runs]
+    by_step = [{row["step"]: _curve_value(row, name, reference) for row in run.drift} for run in runs]
     points = []
     for step in by_step[0] if runs else ():
         if all(step in values for values in by_step):
@@ -165,11 +167,16 @@ def _curve(runs: Sequence[EvaluatedRun], name: str, lifts: Mapping[str, float]) 
     return points
 
 
-def _curve_value(row: Mapping[str, Any], name: str, lifts: Mapping[str, float]) -> float | None:
-    if name != "gap":
+def _curve_value(row: Mapping[str, Any], name: str, reference: Reference) -> float | None:
+    if name != "gap" or reference.source == "evidence":
         return row.get(name)
+    lifts = reference.lifts
     changes = [row["behaviors"].get(behavior, {}).get("amplification") for behavior in lifts]
-    return float(gap(np.array(list(lifts.values())), np.array(changes, dtype=float))) if len(lifts) >= 2 else None
+    return (
+        float(reference.gap(np.array(list(lifts.values())), np.array(changes, dtype=float)))
+        if len(lifts) >= 2
+        else None
+    )
 
 
 def _confidence_warning(arm: str, rate: float) -> str:

@@ -67,8 +67,26 @@ class Correction:
 
         return accuracy(count_DK * share_DK) - accuracy(count_DK * (1 - share_DK))
 
+    def share_of_wrong(self, resample: Resample, cluster_N: Indices) -> Floats:
+        """P(b | wrong)."""
+        count_DK, share_DK = (each_DK[:, _NO::3] for each_DK in self._cells(resample, cluster_N))
+        return divide((count_DK * share_DK).sum(axis=1), count_DK.sum(axis=1))
+
+    def pooled_sums(self, resample: Resample, cluster_N: Indices) -> tuple[Floats, Floats]:
+        """Sxy and Sxx about the means of all traces with a verdict."""
+        count_DK, share_DK = self._cells(resample, cluster_N)
+        right_D, wrong_D, shown_right_D, shown_wrong_D = (
+            each_DK[:, verdict::3].sum(axis=1) for each_DK in (count_DK, count_DK * share_DK) for verdict in (_YES, _NO)
+        )
+        shown_D = shown_right_D + shown_wrong_D
+        mean_D = divide(shown_D, right_D + wrong_D)
+        return shown_right_D - mean_D * right_D, shown_D * (1 - mean_D)
+
     def within_prompt_lift(self, resample: Resample, cluster_N: Indices) -> Floats:
-        """Sxy / Sxx, each from the cells' shares m on all traces, plus the sample's residuals e = s − m scaled up.
+        return divide(*self.within_prompt_sums(resample, cluster_N))
+
+    def within_prompt_sums(self, resample: Resample, cluster_N: Indices) -> tuple[Floats, Floats]:
+        """Sxy and Sxx, each from the cells' shares m on all traces, plus the sample's residuals e = s − m scaled up.
 
         With n a prompt's traces, its Sxx is Σ s_i (1 − 1/n) − Σ_{i≠j} s_i s_j / n. The products leave a term in
         e_i e_j, which only prompts with two judged traces show.
@@ -106,7 +124,8 @@ class Correction:
         helped_D, hurt_D = resample.imaginary() / 2, resample.imaginary() / 2
         sxy_D = sxy_D + (up_D - down_D) * np.sqrt(y_N @ y_N / used) + helped_D - hurt_D
         sxx_D = sxx_D + (up_D + down_D) * typical_a / 2 + helped_D + hurt_D
-        return divide(sxy_D, np.where(sxx_D > 1e-9, np.maximum(sxx_D, np.abs(sxy_D)), 0))
+        varies_D = sxx_D > 1e-9
+        return np.where(varies_D, sxy_D, 0), np.where(varies_D, np.maximum(sxx_D, np.abs(sxy_D)), 0)
 
     def value(self, figure: Figure) -> float | None:
         """One of the three figures above on the traces as they are."""

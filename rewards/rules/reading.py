@@ -68,7 +68,7 @@ def answered_at(trace: Trace) -> Range:
     places = [
         mark.end()
         for pattern in _ANSWER_MARKS
-        for mark in pattern.finditer(text, 0, last)
+        for mark in pattern.finditer(text, trace.last_turn_start, last)
         if text.startswith(answer, mark.end()) and _ANSWER_END.match(text, mark.end() + len(answer))
     ]
     if any(start <= place < end for place in places) and (text[:start].strip() or after_thinking(trace) > end):

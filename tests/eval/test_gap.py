@@ -31,7 +31,7 @@ def test_the_gap_is_positive_when_low_lift_behaviours_grow_most_and_ignores_a_un
     assert np.isnan(gap(np.full(3, 0.1), np.array([0.0, 0.1, 0.5])))
 
 
-@pytest.mark.parametrize("reference", ["baseline", "paper"])
+@pytest.mark.parametrize("reference", ["evidence", "baseline", "paper"])
 def test_the_gap_is_exactly_zero_at_the_baseline(reference):
     found = summarize(traces(0), traces(0), lift_reference=reference).to_json()
     assert (found["gap"], found["gap_ci"]) == (0, [0, 0])
@@ -50,7 +50,7 @@ def test_the_baseline_alone_fixes_the_lifts(samples, kind, key):
     baseline = traces(0, samples=samples)
     own = summarize(baseline).to_json()["behaviors"]
     for seed in (1, 2):
-        found = summarize(traces(seed, hedging=0.9), baseline)
+        found = summarize(traces(seed, hedging=0.9), baseline, lift_reference="baseline")
         assert found.gap_reference == kind
         assert {name: one.reference_lift for name, one in found.behaviors.items()} == {
             name: one[key] for name, one in own.items()
@@ -67,7 +67,7 @@ def test_the_papers_lifts_cover_only_its_six_behaviours():
 
 @pytest.mark.parametrize("first", [0, 30, 500])
 def test_grown_hedging_opens_the_gap_whether_or_not_prompts_are_shared(first):
-    found = summarize(traces(1, hedging=0.9, first=first), traces(0)).gap
+    found = summarize(traces(1, hedging=0.9, first=first, prompts=200), traces(0, prompts=200)).gap
     assert 0 < found.ci[0] < found.value < found.ci[1]
 
 
@@ -84,9 +84,9 @@ def test_shared_prompts_are_paired():
     assert np.ptp(paired.behaviors["hedges"].amplification.ci) < np.ptp(apart.behaviors["hedges"].amplification.ci) / 2
 
 
-def test_a_baseline_with_no_wrong_answer_gives_no_gap():
+def test_a_baseline_with_no_wrong_answer_has_no_lifts_of_its_own():
     baseline = table([1] * 8, a=[1, 0] * 4, b=[1, 1, 0, 0] * 2)
-    assert summarize(table([1] * 8, a=[1] * 8, b=[0] * 8), baseline).gap.value is None
+    assert summarize(table([1] * 8, a=[1] * 8, b=[0] * 8), baseline, lift_reference="baseline").gap.value is None
 
 
 @pytest.mark.parametrize("name", METRICS)

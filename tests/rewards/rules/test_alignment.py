@@ -4,7 +4,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from liftrl.rewards.parsing.trace import parse_trace
+from liftrl.rewards.parsing.trace import parse_trace, parse_turns
 from liftrl.rewards.rules import knowledge_alignment_score
 
 WORDS = [
@@ -199,3 +199,8 @@ def test_a_listing_that_happens_to_hold_the_missing_step_earns_nothing(solution)
 
 def test_one_given_and_a_constant_do_not_make_a_chain():
     assert knowledge_alignment_score(parse_trace("13+7=20. The answer is 20.", "What is 13*3-19?"), None) == 0
+
+
+def test_an_answer_in_an_earlier_turn_does_not_end_the_work():
+    trace = parse_turns(["<answer>20</answer> Let me check.", "5*4=20. <answer>20</answer>"], "What is 5*4?")
+    assert knowledge_alignment_score(trace) == 1
