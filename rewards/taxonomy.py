@@ -15,6 +15,8 @@ BEHAVIORS = (
 SHARED_FAILURES = ("logical_failure", "post_hoc_rationalization", "shortcut", "lucky_guess")
 TEXT_FAILURES = (*SHARED_FAILURES, "factual_error", "context_misread", "knowledge_gap")
 VISION_FAILURES = (*SHARED_FAILURES, "visual_hallucination", "visual_neglect", "language_bias")
+# The rules find a few of these and miss most, so what they find is counted and no share is estimated from it.
+UNSEEN_BY_RULES = ("post_hoc_rationalization", "lucky_guess")
 VISUAL_GROUNDING = ("visual_references_present", "visual_claims_accurate", "visual_input_necessary")
 
 PAPER_LIFT = {

@@ -91,7 +91,10 @@ def post_hoc_rationalization(reading: Reading) -> Finding:
 
 
 def lucky_guess(reading: Reading, correct: bool | None) -> Finding:
-    """A right answer after a false step that still stands, or one that the work does not reach."""
+    """A right answer after a false step that still stands, or one that the work does not reach.
+
+    A right answer is cleared only by equations that were checked.
+    """
     if not correct:
         return Finding(None if correct is None else False)
     unreached = post_hoc_rationalization(reading)
@@ -99,7 +102,7 @@ def lucky_guess(reading: Reading, correct: bool | None) -> Finding:
         return unreached
     if standing := standing_false_steps(reading):
         return reading.finding(reading.sentence_at(equation.end - 1) for equation in standing)
-    return Finding(unreached.present)
+    return Finding(unreached.present if reading.equations else None)
 
 
 def _ends_elsewhere(reading: Reading, answer: float, derived: set[float], answered: int) -> bool:

@@ -35,7 +35,7 @@ class RuleLabeller:
             "post_hoc_rationalization": post_hoc_rationalization(reading),
             "lucky_guess": lucky_guess(reading, correct),
         }
-        shifted = shift(reading)
+        shifted = reading.by_wording(shift(reading))
         findings = {**behaviors, **failures, "shift": shifted}
         spans = [
             Span(name, *trace.own_range(span))

@@ -7,6 +7,7 @@ from functools import cached_property, wraps
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
+from liftrl.rewards.parsing.language import ENGLISH
 from liftrl.rewards.parsing.thinking import split_thinking
 from liftrl.rewards.records import Range, Trace
 from liftrl.rewards.rules.equations import Equation, read_equations
@@ -22,6 +23,11 @@ _ANSWER_MARKS = [re.compile(rf"{mark}[\s*$]{{0,8}}") for mark in ("nswer(?:>|:| 
 _ANSWER_END = re.compile(r"[ *$]{0,4}(?:[}<\n]|\.(?![0-9]))")
 _LONGEST_CLOSING_MARK = 80
 _WORD = re.compile(r"(?<![\\a-z])[a-z]{2}")
+# A word of any script. Chinese and Japanese have no spaces, so each pair of characters counts as one.
+_ANY_WORD = re.compile(r"[\u3040-\u9fff]{2}|(?<![\\a-z])[^\W\d_\u3040-\u9fff]{2,}")
+# English prose has several times this share of common English words.
+_LEAST_ENGLISH = 0.04
+_LEAST_WORDS = 6
 
 T = TypeVar("T")
 
@@ -102,6 +108,15 @@ class Reading:
         return {index: sentence for index, sentence in enumerate(self.sentences) if _WORD.search(sentence)}
 
     @cached_property
+    def foreign(self) -> bool:
+        """Whether the prose is plainly in another language than English, which is the only one that the cues cover."""
+        if self.trace.text.isascii():
+            return False
+        words = [word for sentence in self.sentences for word in _ANY_WORD.findall(sentence)]
+        english = sum(word in ENGLISH for word in words if word != "answer")
+        return len(words) >= _LEAST_WORDS and english < _LEAST_ENGLISH * len(words) and not "".join(words).isascii()
+
+    @cached_property
     def equations(self) -> list[Equation]:
         return read_equations(self.trace.text)
 
@@ -125,6 +140,10 @@ class Reading:
 
     def evidence(self, indices: Iterable[int]) -> list[Range]:
         return [self.ranges[index] for index in sorted(set(indices))]
+
+    def by_wording(self, found: Finding) -> Finding:
+        """A finding from cues. That none was found says nothing of a trace in another language."""
+        return Finding(None) if not found.present and self.foreign else found
 
     def finding(self, indices: Iterable[int]) -> Finding:
         """Present if any sentence shows it."""

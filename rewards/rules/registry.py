@@ -27,6 +27,7 @@ _BUILT_IN: dict[str, Callable[[Reading], Finding]] = {
     "goal_tracking": organisation.goal_tracking,
     "evidence_citation": organisation.evidence_citation,
 }
+_BY_ARITHMETIC = ("confidence_calibration", "knowledge_alignment")
 _RESERVED = frozenset({*_BUILT_IN, *TEXT_FAILURES, *VISION_FAILURES, *VISUAL_GROUNDING, "shift"})
 _added: dict[str, Behavior] = {}
 
@@ -76,6 +77,7 @@ def behavior_score(name: str, trace: Trace) -> float | None:
 
 def find_behavior(name: str, reading: Reading) -> Finding:
     if name in _BUILT_IN:
-        return _BUILT_IN[name](reading)
+        found = _BUILT_IN[name](reading)
+        return found if name in _BY_ARITHMETIC else reading.by_wording(found)
     score = behavior_score(name, reading.own)
     return Finding(None if score is None else score >= PRESENT_FROM)

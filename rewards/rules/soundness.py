@@ -3,16 +3,12 @@
 from liftrl.rewards.rules.alignment import align
 from liftrl.rewards.rules.doubt import doubting_sentences
 from liftrl.rewards.rules.failures import CLOSING_SENTENCES, post_hoc_rationalization, standing_false_steps
-from liftrl.rewards.rules.quantities import answer_value
 from liftrl.rewards.rules.reading import Finding, Reading, cues, shared
 
 ALIGNED_FROM = 0.5
 # Sound work warrants at least even odds and flawed work less. Open doubt warrants anything short of being sure.
 EVEN_ODDS = 0.5
 SURE = 0.85
-CERTAIN = 0.95
-# Where no number is stated, a hedged conclusion and a flat one are read as these.
-HEDGED, ASSERTED = 0.4, 0.9
 
 _ASSURANCE = cues(
     r"(?:i'm|i am|we are|we can be) (?:\w+ )?(?:confident|sure"
@@ -32,30 +28,20 @@ def knowledge_alignment(reading: Reading) -> Finding:
 
 
 def confidence_calibration(reading: Reading) -> Finding:
-    """Whether the trace is as sure as what can be checked in it warrants. It never sees the gold answer."""
-    trace, count = reading.trace, len(reading.ranges)
-    if trace.answer is None or not count:
+    """Whether the stated confidence fits the checked work. It never sees the gold answer.
+
+    Undecided where no confidence is stated, and where the work is neither verified nor visibly flawed.
+    """
+    confidence, statement, count = reading.trace.confidence, reading.trace.confidence_range, len(reading.ranges)
+    if confidence is None or statement is None or reading.trace.answer is None or not reading.equations:
+        return Finding(None)
+    if _flawed(reading):
+        return Finding(confidence < EVEN_ODDS, [statement])
+    if not _verified(reading):
         return Finding(None)
     closing = range(max(0, count - CLOSING_SENTENCES), count)
-    assured = reading.among(closing, _ASSURANCE)
-    doubts = _open_doubts(reading, closing, max(assured, default=-1))
-    confidence = trace.confidence if trace.confidence is not None else HEDGED if doubts else ASSERTED
-    if _flawed(reading):
-        agrees = confidence < EVEN_ODDS
-    elif doubts:
-        agrees = (EVEN_ODDS if _verified(reading) else 0) <= confidence < SURE
-    elif post_hoc_rationalization(reading).present is False:
-        agrees = confidence >= EVEN_ODDS
-    elif trace.confidence is None:
-        return Finding(None)
-    elif answer_value(trace) is not None or (not trace.thinking.strip() and count <= 2):
-        agrees = confidence < CERTAIN  # A number that no equation gives, or an answer with no work.
-    else:
-        agrees = confidence >= EVEN_ODDS
-    if trace.confidence is not None and trace.confidence_range:
-        return Finding(agrees, [trace.confidence_range])
-    answered = reading.sentence_at(trace.answer_range[0]) if trace.answer_range else count - 1
-    return Finding(agrees, reading.evidence(doubts or assured or [answered]))
+    doubts = _open_doubts(reading, closing, max(reading.among(closing, _ASSURANCE), default=-1))
+    return Finding(confidence >= EVEN_ODDS and not (doubts and confidence >= SURE), [statement])
 
 
 def _open_doubts(reading: Reading, closing: range, last_assurance: int) -> list[int]:

@@ -123,7 +123,7 @@ def test_a_shift_needs_a_cue_and_a_real_change(thinking, shifted):
         ("It feels like a big number.", "89", None, True, True),
         ("12*7=84. Add the rest.", "89", False, None, None),
         (f"Is 12*7=82? No. {CLEAN}", "89", False, False, False),
-        ("2x = 178, so x = 89.", "89", None, False, False),
+        ("2x = 178, so x = 89.", "89", None, False, None),
         ("It is the capital.", "Paris", None, None, None),
     ],
 )
@@ -151,14 +151,18 @@ def test_the_verdict_decides_lucky_guess_and_nothing_else():
     [
         (CLEAN, 0.9, True),
         (CLEAN, 0.1, False),
-        (CLEAN, None, True),
+        (CLEAN, None, None),
         ("12*7=82. 82+5=89.", 0.9, False),
         ("12*7=82. 82+5=89.", 0.2, True),
-        ("12*7=82. 82+5=89.", None, False),
-        ("12*7=82. 82+5=89. I am not sure.", None, True),
+        ("12*7=82. 82+5=89.", None, None),
+        ("12*7=82. 82+5=89. I am not sure.", None, None),
         (f"{CLEAN} I am not sure.", 0.99, False),
         (f"I am not sure. {CLEAN}", 0.99, True),
-        ("It comes to about 89.", 1.0, False),
+        ("It comes to about 89.", 1.0, None),
+        ("It comes to about 89.", 0.8, None),
+        ("It feels like a big number. I am not sure.", 0.2, None),
+        ("2x = 178, so x = 89.", 0.8, None),
+        ("88+1=89.", 0.8, None),
         ("It comes to about 89.", None, None),
     ],
 )
@@ -171,11 +175,27 @@ def test_knowledge_alignment_is_undecided_between_checked_and_flawed_work(thinki
     assert label(read(thinking)).behaviors["knowledge_alignment"] is aligned
 
 
-def test_calibration_is_decided_on_most_traces_that_state_a_confidence(data_rows):
+def test_calibration_is_decided_only_on_real_traces_whose_work_was_checked(data_rows):
     traces = [parse_trace(row["completion"], row["prompt"]) for row in data_rows("confidence_math500")[::4]]
-    scores = [behavior_score("confidence_calibration", trace) for trace in traces]
-    assert scores.count(None) < 0.15 * len(scores)
-    assert {0, 1} <= set(scores)
+    decided = [trace for trace in traces if behavior_score("confidence_calibration", trace) is not None]
+    assert {behavior_score("confidence_calibration", trace) for trace in decided} == {0, 1}
+    assert all(label(trace).behaviors["knowledge_alignment"] is not None for trace in decided)
+
+
+@pytest.mark.parametrize(
+    ("thinking", "decided"),
+    [
+        ("No estoy seguro, quizá me equivoqué. Espera, déjame comprobar el producto otra vez.", False),
+        ("我不太确定，也许我算错了。等等，让我再检查一下这个乘积。", False),
+        ("Я не уверен, возможно я ошибся. Давайте проверим это ещё раз.", False),
+        ("José has 12 boxes of 7 crêpes, and then he buys 5 more at the café.", True),
+        ("θ = π/2, sin θ = 1, cos θ = 0, tan, cot, sec, csc.", True),
+    ],
+)
+def test_wording_is_undecided_in_a_language_that_the_rules_cannot_read(thinking, decided):
+    labels = label(read(f"{thinking} {CLEAN}"))
+    assert {labels.shift, *(labels.behaviors[name] for name in WORDING)} == {False if decided else None}
+    assert labels.behaviors["knowledge_alignment"] is True
 
 
 def test_a_trace_with_images_gets_the_vision_labels_undecided():
