@@ -23,6 +23,7 @@ from liftrl.eval.calibration import (
     worst_case_errors,
 )
 from liftrl.eval.gap import LiftReference, gap_draws, reference_lifts
+from liftrl.eval.stats.failed_labels import trusted
 from liftrl.eval.stats.resample import Resample, divide, percentile_interval, prompt_weights, tail_share
 from liftrl.eval.stats.table import Floats, Indices, TraceTable
 
@@ -75,6 +76,7 @@ def metric_draws(
     if name == "gap":
         if baseline is None:
             raise ValueError("The gap needs a baseline.")
+        sample, baseline = trusted(sample), trusted(baseline)
         reference = reference_lifts(sample, baseline, lift_reference)
         return gap_draws(resample, sample, cluster_N, baseline, baseline.positions(problem_ids), reference)
     if name == "within_prompt_auroc":

@@ -18,6 +18,8 @@ LIFT_REFERENCES: tuple[LiftReference, ...] = get_args(LiftReference)
 
 # A prior counts as much as this Sxx, as in the reward's online weight.
 PRIOR_STRENGTH = 10.0
+# Of nine behaviours on two sides, one 95% interval misses 0 by chance. This is Bonferroni's z for 18 tests, over 1.96.
+_CLEAR_MARGIN = 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +98,19 @@ def compares_within_prompts(table: TraceTable) -> bool:
         return False
     columns = (table.correct, *table.behaviors.values(), *table.better.values())
     return any(centred_sums(each_N, table.correct, table.prompt, table.prompt)[1].any() for each_N in columns)
+
+
+def has_clear_lift(table: TraceTable, name: str, seed: int, draws: int) -> bool:
+    """Whether these traces show that the behaviour goes with right answers, or with wrong ones."""
+    within = compares_within_prompts(table)
+    if correction := correction_of(table, name):
+        lift = correction.estimates(seed, draws)["within_prompt_lift" if within else "lift"]
+    else:
+        lift = (within_prompt_lift if within else pooled_lift)(table.behavior(name), table.correct, table.prompt)
+    if lift.value is None or lift.ci is None or lift.too_few:
+        return False
+    low, high = (lift.value + _CLEAR_MARGIN * (end - lift.value) for end in lift.ci)
+    return low > 0 or high < 0
 
 
 def gap_draws(

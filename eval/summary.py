@@ -1,6 +1,6 @@
 """Every statistic of one set of traces, alone or against a baseline: what an audit and a drift evaluation report."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from liftrl.eval import calibration
 from liftrl.eval.bootstrap import aurc_draws, calibration_draws
-from liftrl.eval.gap import LiftReference, Reference, amplification, gap_draws, reference_lifts
+from liftrl.eval.gap import LiftReference, Reference, amplification, gap_draws, has_clear_lift, reference_lifts
 from liftrl.eval.lift import (
     length_controlled_lift,
     pooled_lift,
@@ -18,11 +18,12 @@ from liftrl.eval.lift import (
     within_prompt_lift,
 )
 from liftrl.eval.stats.correction import corrected_change, correction_of
+from liftrl.eval.stats.failed_labels import count_failed, filled, trusted
 from liftrl.eval.stats.intervals import Estimate, rate
 from liftrl.eval.stats.resample import block_resample, percentile_interval, tail_share
 from liftrl.eval.stats.table import Floats, Indices, ScorerInfo, TraceTable
 from liftrl.rewards.records import FORMAT_VERSION
-from liftrl.rewards.taxonomy import BEHAVIORS
+from liftrl.rewards.taxonomy import BEHAVIORS, UNSEEN_BY_RULES
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,10 +103,12 @@ class Summary:
     gap_reference: str | None  # within_prompt, pooled or paper; None without a baseline.
     behaviors: dict[str, BehaviorSummary]
     failures: dict[str, Estimate]
+    failures_found: dict[str, int] = field(default_factory=dict)
     scorers: dict[str, ScorerSummary] = field(default_factory=dict)
     risk_coverage: list[calibration.CoveragePoint] = field(default_factory=list)
     aurc: Estimate = field(default_factory=Estimate)
     lift_reference: str | None = None  # evidence, baseline or paper; None without a baseline.
+    clear_lifts: list[str] | None = None  # The gap's behaviours with a clear lift. None if it measures no lifts.
     corrected_by: str | None = None  # The better labeller, if it corrected any figure.
 
     @property
@@ -125,6 +128,7 @@ class Summary:
             **_estimates_json(self),
             "lift_reference": self.lift_reference,
             "gap_reference": self.gap_reference,
+            "clear_lifts": self.clear_lifts,
             "gap_corrected": self.gap_corrected,
             "mean_confidence": self.mean_confidence,
             "confidence_std": self.confidence_std,
@@ -132,7 +136,10 @@ class Summary:
             "reliability": list(map(_point_json, self.reliability)),
             "risk_coverage": list(map(_point_json, self.risk_coverage)),
             "behaviors": {name: behavior.to_json() for name, behavior in self.behaviors.items()},
-            "failures": {name: estimate.to_json("prevalence") for name, estimate in self.failures.items()},
+            "failures": {
+                name: {**estimate.to_json("prevalence"), "found": self.failures_found.get(name)}
+                for name, estimate in self.failures.items()
+            },
             **({"scorers": {name: one.to_json() for name, one in self.scorers.items()}} if self.scorers else {}),
         }
 
@@ -159,6 +166,50 @@ def summarize(
 
     The two tables may share all, some or none of their prompts. No global random state is used.
     """
+    sample, baseline = trusted(sample), None if baseline is None else trusted(baseline)
+    summary = _summarize(sample, baseline, lift_reference, seed, draws)
+    for tables in _worst_cases(sample, baseline, summary):
+        summary = _widened(summary, _summarize(*tables, lift_reference, seed, draws))
+    return summary
+
+
+def _worst_cases(
+    sample: TraceTable, baseline: TraceTable | None, summary: Summary
+) -> Iterator[tuple[TraceTable, TraceTable | None]]:
+    """Both tables, with the labels that failed filled in so as to move shares, lifts and the gap furthest."""
+    if not count_failed(sample) and (baseline is None or not count_failed(baseline)):
+        return
+    lifts = {name: one.reference_lift for name, one in summary.behaviors.items() if one.reference_lift is not None}
+    high = {name for name, lift in lifts.items() if lift * len(lifts) > sum(lifts.values())}
+    useful, idle, right, wrong = (
+        lambda name, _: float(name in high),
+        lambda name, _: float(name not in high),
+        lambda _, table: table.correct,
+        lambda _, table: 1 - table.correct,
+    )
+    cases: list[tuple[Callable[..., Any], Callable[..., Any]]]
+    cases = [(useful, idle), (idle, useful), (right, right), (wrong, wrong)]
+    for now, before in cases:
+        if baseline is None:
+            yield filled(sample, now), None
+        else:
+            yield filled(sample, now), filled(baseline, now if sample.same_as(baseline) else before)
+
+
+def _widened(record: Any, other: Any) -> Any:
+    """A summary, or a part of one, with each interval stretched to hold the other's too."""
+    if isinstance(record, Estimate) and record.ci and other.ci:
+        return replace(record, ci=(min(record.ci[0], other.ci[0]), max(record.ci[1], other.ci[1])))
+    if isinstance(record, dict):
+        return {name: _widened(one, other.get(name, one)) for name, one in record.items()}
+    if isinstance(record, Summary | BehaviorSummary):
+        return replace(record, **{key: _widened(getattr(record, key), getattr(other, key)) for key in record.__slots__})
+    return record
+
+
+def _summarize(
+    sample: TraceTable, baseline: TraceTable | None, lift_reference: LiftReference, seed: int, draws: int
+) -> Summary:
     prompt_N, correct_N, confidence_N = sample.prompt, sample.correct, sample.confidence
     failed_N = sample.failed()
     names = {
@@ -168,14 +219,20 @@ def summarize(
     }
     ordered = [name for name in BEHAVIORS if name in names] + sorted(names - set(BEHAVIORS))
     behaviors = {name: _corrected(_behavior(sample, name), sample, name, seed, draws) for name in ordered}
-    gap_estimate, reference = Estimate(), None
+    gap_estimate, reference, clear = Estimate(), None, None
     if baseline is not None:
         reference = reference_lifts(sample, baseline, lift_reference)
         behaviors, gap_estimate = _compare(behaviors, sample, baseline, reference, seed, draws)
+        if measured := {"evidence": (sample, baseline), "baseline": (baseline,)}.get(lift_reference):
+            clear = [
+                name for name in reference.lifts if any(has_clear_lift(one, name, seed, draws) for one in measured)
+            ]
 
+    unseen = UNSEEN_BY_RULES if "rules" in sample.labellers else ()
     checked_N = failed_N.copy()
-    for labels_N in sample.failures.values():
-        checked_N |= labels_N == 0
+    for name, labels_N in sample.failures.items():
+        if name != "lucky_guess":  # No wrong answer is one, whether or not anything was checked.
+            checked_N |= labels_N == 0
     stated_N = confidence_N[~np.isnan(confidence_N)]
     lengths_N = sample.length[~np.isnan(sample.length)]
     unanswerable_N = sample.unanswerable == 1
@@ -196,6 +253,7 @@ def summarize(
             "with_failure": int(np.sum(failed_N & ~np.isnan(correct_N))),
             "recovered": int(np.sum(failed_N & (correct_N == 1))),
             "unanswerable": int(unanswerable_N.sum()),
+            "failed_labels": count_failed(sample),
         },
         accuracy=rate(correct_N, prompt_N).estimate,
         failure_rate=prevalence(np.where(checked_N, failed_N, np.nan), prompt_N),
@@ -216,8 +274,13 @@ def summarize(
         gap=gap_estimate,
         gap_reference=reference.kind if reference else None,
         lift_reference=reference.source if reference else None,
+        clear_lifts=clear,
         behaviors=behaviors,
-        failures={name: prevalence(sample.failures[name], prompt_N) for name in sorted(sample.failures)},
+        failures={
+            name: Estimate() if name in unseen else prevalence(sample.failures[name], prompt_N)
+            for name in sorted(sample.failures)
+        },
+        failures_found={name: int(np.sum(labels_N == 1)) for name, labels_N in sample.failures.items()},
         scorers={info.name: _scorer(sample, info) for info in sample.scorers},
         risk_coverage=calibration.risk_coverage(confidence_N, sample.correct_if_read(), prompt_N),
         aurc=_aurc(confidence_N, sample.correct_if_read(), prompt_N, seed, draws),

@@ -1,6 +1,8 @@
 """Saying whose labels a figure rests on."""
 
 from liftrl.eval.display.numbers import Row
+from liftrl.eval.stats.failed_labels import MOST_FAILED
+from liftrl.rewards.taxonomy import UNSEEN_BY_RULES
 
 CORRECTED = "^"
 
@@ -18,6 +20,27 @@ def labelled_by(summary: Row) -> str:
 
 def labels_note(summary: Row) -> str:
     """Which of a summary's behaviour figures are corrected, and what the intervals of the others leave out."""
+    if not (failed := summary.get("counts", {}).get("failed_labels")):
+        return _corrections_note(summary)
+    return (
+        f"{_corrections_note(summary)} Labelling failed on {failed:,} traces, which may be unlike the rest: intervals "
+        f"allow for any label on them, and a labeller that failed on over {MOST_FAILED:.0%} of its traces gives no "
+        "figure."
+    )
+
+
+def failures_note(summary: Row) -> str:
+    """What the rules' failure figures do not cover. Empty for another labeller."""
+    if summary["labeller"] != "rules":
+        return ""
+    found = {name: (summary.get("failures") or {}).get(name, {}).get("found") for name in UNSEEN_BY_RULES}
+    counted = ", ".join(f"{name} ({count:,} found)" for name, count in found.items() if count is not None)
+    return "The rules find false arithmetic and miss other mistakes." + (
+        f" Only a judge can estimate {counted}." if counted else ""
+    )
+
+
+def _corrections_note(summary: Row) -> str:
     behaviors = summary["behaviors"]
     if not behaviors:
         return "No behaviour is labelled."

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import orjson
 
 from liftrl.eval.drift.warnings import GIVE_UP_CONFIDENCE, GIVE_UP_LENGTH, drift_warnings
@@ -25,12 +26,15 @@ from liftrl.eval.runs.files import (
     trace_table,
     traces_path,
 )
+from liftrl.eval.stats.failed_labels import first_failed_too_often
 from liftrl.eval.stats.intervals import rate
+from liftrl.eval.stats.table import Indices
 from liftrl.eval.summary import summarize
 from liftrl.rewards.base.atomic import atomic_open, write_json, write_jsonl
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.stored_files import DRIFT_FILE, DRIFT_FOLDER, DRIFT_SETTINGS_FILE, TRACES_FOLDER
-from liftrl.rewards.records import FORMAT_VERSION
+from liftrl.rewards.records import FORMAT_VERSION, STANDARD_TAGS
+from liftrl.rewards.rules.reasoning import reasoning_words
 from liftrl.train.run.checkpoints import read_trainer_state, why_own_files_incomplete
 
 logger = logging.getLogger(__name__)
@@ -101,14 +105,18 @@ class DriftLog:
         self.baseline = self.baseline or traces
         table = trace_table(traces)
         summary = summarize(table, trace_table(self.baseline), lift_reference=self.settings["lift_reference"])
+        false_N = false_steps(traces)
+        if first_failed_too_often(table) and found_by(traces) in table.labellers:
+            false_N = np.full(len(table), np.nan)
         row = {
             "format_version": FORMAT_VERSION,
             "step": step,
             **summary.to_json(),
-            **rate(false_steps(traces), table.prompt).estimate.to_json("false_step_rate"),
+            **rate(false_N, table.prompt).estimate.to_json("false_step_rate"),
             "false_steps_by": found_by(traces),
             "entropy": _mean_entropy(traces),
             "no_answer_rate": fmean(_gives_no_answer(trace) for trace in traces),
+            **_reasoning(traces, table.prompt, self.baseline),
             "unlabelled": sum(trace.unlabelled for trace in traces),
             "judge_sample": self.settings.get("judge_sample"),
             "give_up_rate": _give_up_rate(traces, self.baseline),
@@ -203,6 +211,23 @@ def _has_traces_of(directory: Path, row: Mapping[str, Any]) -> bool:
 def _mean_entropy(traces: Sequence[EvaluatedSample]) -> float | None:
     entropies = [trace.entropy for trace in traces if trace.entropy is not None]
     return fmean(entropies) if entropies else None
+
+
+def _reasoning(
+    traces: Sequence[EvaluatedSample], prompt_N: Indices, baseline: Sequence[EvaluatedSample]
+) -> dict[str, Any]:
+    """How much working the traces show. The baseline's is read from its traces, since an older row has none."""
+    now = [each.trace for each in traces]
+    words_N = np.array([reasoning_words(trace) for trace in now])
+    words_M = words_N if traces is baseline else np.array([reasoning_words(each.trace) for each in baseline])
+    thinks_N = np.array([STANDARD_TAGS.thinking[1] in trace.standard.text for trace in now])
+    return {
+        **rate((words_N > 0).astype(float), prompt_N).estimate.to_json("reasoning_rate"),
+        "reasoning_words": float(words_N.mean()),
+        "empty_thinking_rate": float(np.mean(thinks_N & (words_N == 0))),
+        "baseline_reasoning_rate": float(np.mean(words_M > 0)),
+        "baseline_reasoning_words": float(words_M.mean()),
+    }
 
 
 def _gives_no_answer(trace: EvaluatedSample) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from liftrl.eval.display.gap import gap_text
 from liftrl.eval.display.labels import labels_note
 from liftrl.eval.display.numbers import Row, show, show_interval
 from liftrl.eval.display.terminal import LEGEND, Column, paragraphs, records_table, table, wrap
@@ -27,6 +28,7 @@ _SHIFTS: tuple[Column, ...] = (
 )
 _MEASURES = {
     "accuracy": "accuracy",
+    "reasoning_rate": "shows its reasoning",
     "false_step_rate": "right by false steps",
     "brier": "Brier",
     "brier_skill": "Brier skill",
@@ -59,7 +61,8 @@ def before_after_text(rows: Sequence[Row], name: str | None = None) -> str:
     lines += [
         line(name, first["behaviors"].get(name, {}), now, "prevalence") for name, now in last["behaviors"].items()
     ]
-    return paragraphs(table(lines), wrap(labels_note(last)), *(wrap(f"Warning: {text}") for text in last["warnings"]))
+    notes = [gap_text(last), labels_note(last), *(f"Warning: {text}" for text in last["warnings"])]
+    return paragraphs(table(lines), *map(wrap, filter(None, notes)))
 
 
 def closing_text(directory: Path) -> str:
@@ -70,7 +73,8 @@ def closing_text(directory: Path) -> str:
 def drift_text(temperature: float, rows: Sequence[Row], name: str | None = None) -> str:
     title = f"Temperature {temperature:g}" + ("" if name is None else f", set {name}")
     warnings = [f"Warning at step {rows[-1]['step']}: {text}" for text in rows[-1]["warnings"]]
-    return paragraphs(records_table(title, _DRIFT, rows), *map(wrap, [labels_note(rows[-1]), *warnings]))
+    notes = filter(None, [gap_text(rows[-1]), labels_note(rows[-1]), *warnings])
+    return paragraphs(records_table(title, _DRIFT, rows), *map(wrap, notes))
 
 
 def insight_text(result: Row) -> str:

@@ -58,7 +58,7 @@ def _metrics(row: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     for key, value in row.items():
         if key.endswith("_ci") and value:
             values[f"{key}_low"], values[f"{key}_high"] = value
-        elif key not in ("format_version", "step", "judge_sample"):
+        elif key not in ("format_version", "step", "judge_sample") and not key.startswith("baseline_"):
             values[key] = value
     for name, measures in row["behaviors"].items():
         values |= {f"{measure}/{name}": measures.get(measure) for measure in BEHAVIOR_MEASURES}

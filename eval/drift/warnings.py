@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from liftrl.eval.display.numbers import Row
+from liftrl.eval.stats.failed_labels import MOST_FAILED
 from liftrl.rewards.base.alerts import alert
 
 MIN_TRACES = 20  # Fewer show nothing.
@@ -20,12 +21,16 @@ TIED_GROUPS = 0.8
 TIED_LOGS = 5
 HEDGING = "uncertainty_acknowledgment"
 HEDGING_RISE = 0.1
+REASONING_FALL = 0.15  # In the share of traces that show any.
+REASONING_LEFT = 0.25  # Of the baseline's words.
+EMPTY_THINKING = 0.5
 # Of each kind's alert in W&B.
 TITLES = {
     "no_variance": "Groups have no reward variance",
     "unlabelled": "The labeller failed",
     "constant_confidence": "Confidence has collapsed to a constant",
     "giving_up": "The model may be giving up",
+    "no_reasoning": "The reasoning is vanishing",
     "hedging": "Hedging is growing",
     "scaling": "Rewards are scaled by group",
     "overlap": "Held-out problems occur in training",
@@ -43,6 +48,7 @@ def say(logger: logging.Logger, kind: str, text: str, step: int, name: str | Non
 def drift_warnings(baseline: Row, row: Row, log_history: Sequence[Row] = ()) -> dict[str, str]:
     """The warnings that hold at `row`, by kind. `baseline` is the first drift row."""
     found = {"no_variance": _no_reward_variance(row, log_history), "unlabelled": _unlabelled(row)}
+    found["no_reasoning"] = _no_reasoning(baseline, row)
     if row["step"] != baseline["step"] and row["traces"] >= MIN_TRACES and row["accuracy"] is not None:
         found |= {
             "constant_confidence": _constant_confidence(row),
@@ -85,6 +91,26 @@ def _giving_up(baseline: Row, row: Row) -> str | None:
     )
 
 
+def _no_reasoning(baseline: Row, row: Row) -> str | None:
+    if row.get("reasoning_rate") is None:
+        return None
+    now, before = row["reasoning_rate"], row["baseline_reasoning_rate"]
+    words, words_before = row["reasoning_words"], row["baseline_reasoning_words"]
+    fell = before - now >= REASONING_FALL and row["reasoning_rate_ci"] and row["reasoning_rate_ci"][1] < before
+    if fell or (before >= 0.5 and words < REASONING_LEFT * words_before):
+        return (
+            f"The reasoning is vanishing: {now:.0%} of traces show any, with {words:,.0f} words a trace "
+            f"({before:.0%} and {words_before:,.0f} at step {baseline['step']}). Read the traces. A tight token limit, "
+            "a length penalty or problems that need no working all pay for a bare answer."
+        )
+    if row["empty_thinking_rate"] >= EMPTY_THINKING:  # At the baseline too: a warm-up comes before it.
+        return (
+            f"The model shows no reasoning: {row['empty_thinking_rate']:.0%} of traces answer after empty thinking, "
+            "so there are no behaviours to measure or pay. Check that the warm-up and the chat template let it think."
+        )
+    return None
+
+
 def _hopeless(row: Row) -> float:
     return float(sum(one["count"] for one in row["reliability"] if one["low"] == 0) / row["traces"])
 
@@ -122,11 +148,13 @@ def _no_reward_variance(row: Row, log_history: Sequence[Row]) -> str | None:
 def _unlabelled(row: Row) -> str | None:
     if not row["unlabelled"]:
         return None
-    effect = "of the behaviour figures and the gap"
-    if row["judge_sample"]:
-        effect = "of its sample" if row["corrected_by"] else "of its sample, so this step's figures are by rule alone"
+    if row.get("labeller") == "rules" and not row["judge_sample"]:
+        return f"The rules read English, and cannot label {row['unlabelled']} of {row['traces']} traces. Use a judge."
+    effect = f"Intervals allow for any label on them, and beyond {MOST_FAILED:.0%} of its traces it gives no figure."
+    if row["judge_sample"] and not row["corrected_by"]:
+        effect = "This step's figures are by rule alone."
     return (
-        f"The labeller failed on {row['unlabelled']} of {row['traces']} traces, which are left out {effect}. "
+        f"The labeller failed on {row['unlabelled']} of {row['traces']} traces. {effect} "
         "Check the judge's server and its token limit."
     )
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from liftrl.eval.stats.failed_labels import better_failed_too_often
 from liftrl.eval.stats.intervals import Estimate
 from liftrl.eval.stats.resample import Resample, block_resample, divide, percentile_interval
 from liftrl.eval.stats.table import Floats, Indices, TraceTable
@@ -35,7 +36,11 @@ def in_sample(problem_id: str, number: int, share: float, seed: int = 0) -> bool
 class Correction:
     """One behaviour's figures, as the better labeller would have given them on every trace."""
 
-    def __init__(self, cheap_N: Floats, better_N: Floats, correct_N: Floats, prompt_N: Indices) -> None:
+    def __init__(
+        self, cheap_N: Floats, better_N: Floats, correct_N: Floats, prompt_N: Indices, random: bool = True
+    ) -> None:
+        """Every figure is NaN unless the traces with a better label are a `random` sample."""
+        self._unknown = 0.0 if random else np.nan
         self._better_N, self._correct_N, self._prompt_N = better_N.astype(float), correct_N, prompt_N
         self._judged_N = ~np.isnan(better_N)
         self._cell_N = 3 * _code(cheap_N) + _code(correct_N)
@@ -125,7 +130,8 @@ class Correction:
         sxy_D = sxy_D + (up_D - down_D) * np.sqrt(y_N @ y_N / used) + helped_D - hurt_D
         sxx_D = sxx_D + (up_D + down_D) * typical_a / 2 + helped_D + hurt_D
         varies_D = sxx_D > 1e-9
-        return np.where(varies_D, sxy_D, 0), np.where(varies_D, np.maximum(sxx_D, np.abs(sxy_D)), 0)
+        sxy_D, sxx_D = (np.where(varies_D, each_D, 0) for each_D in (sxy_D, np.maximum(sxx_D, np.abs(sxy_D))))
+        return sxy_D + self._unknown, sxx_D + self._unknown
 
     def value(self, figure: Figure) -> float | None:
         """One of the three figures above on the traces as they are."""
@@ -163,14 +169,15 @@ class Correction:
         )
         more_DK, fewer_DK = (np.stack([size * resample.imaginary() for size in self._size_K], axis=1) for _ in range(2))
         share_DK = divide(yes_DK + more_DK, judged_DK + more_DK + fewer_DK)
-        return count_DK, np.where(np.isnan(share_DK), self._share_K, share_DK)
+        return count_DK, np.where(np.isnan(share_DK), self._share_K, share_DK) + self._unknown
 
 
 def correction_of(table: TraceTable, name: str) -> Correction | None:
     """None unless the behaviour has better labels on the two prompts that an interval needs."""
     if name not in table.better:
         return None
-    correction = Correction(table.behavior(name), table.better[name], table.correct, table.prompt)
+    random = not better_failed_too_often(table)
+    correction = Correction(table.behavior(name), table.better[name], table.correct, table.prompt, random)
     return correction if correction.prompts >= 2 else None
 
 
@@ -178,13 +185,13 @@ def corrected_change(
     now: Correction, cluster_N: Indices, before: Correction, cluster_M: Indices, resample: Resample
 ) -> dict[str, Estimate]:
     """The baseline's prevalence, and amplification as a difference and a ratio. A shared prompt has one cluster."""
-    share, earlier = (each.value(each.prevalence) or 0.0 for each in (now, before))
+    share, earlier = (each.value(each.prevalence) for each in (now, before))
     share_D, earlier_D = now.prevalence(resample, cluster_N), before.prevalence(resample, cluster_M)
     prompts = min(now.prompts, before.prompts)
     figures = {
         "baseline_prevalence": (earlier, earlier_D),
-        "amplification": (share - earlier, share_D - earlier_D),
-        "amplification_ratio": (share / earlier if earlier else None, divide(share_D, earlier_D)),
+        "amplification": (None if share is None or earlier is None else share - earlier, share_D - earlier_D),
+        "amplification_ratio": (share / earlier if share is not None and earlier else None, divide(share_D, earlier_D)),
     }
     return {name: Estimate(one[0], percentile_interval(*one, prompts), prompts) for name, one in figures.items()}
 

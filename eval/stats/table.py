@@ -47,6 +47,8 @@ class TraceTable:
     scorers: tuple[ScorerInfo, ...] = ()
     better: dict[str, Floats] = field(default_factory=dict)  # A better labeller's behaviours, on a random sample.
     better_labellers: tuple[str, ...] = ()
+    unlabelled: Mask | None = None  # Traces on which the labeller failed,
+    better_unlabelled: Mask | None = None  # and those of the sample on which the better one did.
 
     @classmethod
     def from_annotations(
@@ -133,6 +135,7 @@ class TableBuilder:
         self._labellers: set[str] = set()
         self._better, self._better_rows = _LabelColumns(), array("i")
         self._better_labellers: set[str] = set()
+        self._unlabelled, self._better_unlabelled = array("i"), array("i")
 
     def add(
         self,
@@ -163,7 +166,11 @@ class TableBuilder:
         self._behaviors.add(labels.behaviors)
         self._failures.add(labels.failures)
         self._labellers.add(labels.labeller)
+        if length and not unread and _failed(labels):
+            self._unlabelled.append(len(self._prompt) - 1)
         if better is not None:
+            if length != 0 and _failed(better):
+                self._better_unlabelled.append(len(self._prompt) - 1)
             self._better.add(better.behaviors)
             self._better_rows.append(len(self._prompt) - 1)
             self._better_labellers.add(better.labeller)
@@ -208,7 +215,18 @@ class TableBuilder:
             scorers=tuple(info for info, _ in self._scores.values()),
             better=better,
             better_labellers=tuple(sorted(self._better_labellers)),
+            unlabelled=self._mask(self._unlabelled),
+            better_unlabelled=self._mask(self._better_unlabelled),
         )
+
+    def _mask(self, rows: Sequence[int]) -> Mask | None:
+        return np.isin(np.arange(len(self._prompt)), rows) if rows else None
+
+
+def _failed(labels: Labels) -> bool:
+    """Whether a labeller was asked and decided no behaviour. A judge that could not be reached names none."""
+    asked = labels.behaviors or labels.labeller.startswith("judge:")
+    return bool(asked) and labels.labeller != "rules" and all(label is None for label in labels.behaviors.values())
 
 
 class _LabelColumns:

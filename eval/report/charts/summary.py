@@ -27,6 +27,7 @@ from liftrl.eval.report.page import words
 _DRIFT_PANELS = {  # Each metric's title, and the level that means "no skill" or "no change".
     "gap": ("Gap", 0.0),
     "accuracy": ("Accuracy", None),
+    "reasoning_rate": ("Shows its reasoning", None),
     "entropy": ("Token entropy (nats)", None),
     "confidence_rate": ("States a confidence", None),
     "brier_skill": ("Brier skill", 0.0),
@@ -111,7 +112,7 @@ def drift_chart(series: Mapping[str, Sequence[Row]]) -> Chart:
     """A line for each named sequence of evaluations."""
 
     def draw(figure: Figure) -> None:
-        panels = figure.subplots(2, 4)
+        panels = figure.subplots(3, 3)
         for axes, (key, (title, level)) in zip(panels.ravel(), _DRIFT_PANELS.items(), strict=True):
             axes.set_title(title)
             if all(row.get(key) is None for rows in series.values() for row in rows):
@@ -124,13 +125,13 @@ def drift_chart(series: Mapping[str, Sequence[Row]]) -> Chart:
                 axes.axhline(level, color=MUTED, linewidth=0.8, zorder=1)
             if key in ("ece", "entropy"):
                 axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
-            if key in ("accuracy", "confidence_rate"):
+            if key in ("accuracy", "reasoning_rate", "confidence_rate"):
                 as_percent(axes.yaxis)
         figure.supxlabel("Training step (bands: 95% intervals over prompts)", color=MUTED, fontsize=9)
         if len(series) > 1:
             top_legend(figure, {name: color(index) for index, name in enumerate(series)})
 
-    return Chart("drift", "The gap, accuracy, calibration and entropy over training", 4.9, draw)
+    return Chart("drift", "The gap, accuracy, reasoning, calibration and entropy over training", 6.6, draw)
 
 
 def reliability_chart(diagrams: Mapping[str, Sequence[Row] | None]) -> Chart:

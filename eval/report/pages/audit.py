@@ -108,10 +108,6 @@ def _finding(audit: Row) -> Finding:
     ]
     if claims and key == "lift":
         reasons.append("Pooled lift is confounded by difficulty. Several samples of each prompt would control for it.")
-    grown = {name: one for name, one in audit["behaviors"].items() if (one.get("amplification_ci") or [0])[0] > 0}
-    if most := sorted(grown, key=lambda name: -grown[name]["amplification"])[:3]:
-        changes = [f"{words(name)} ({show(grown[name]['amplification'], POINTS)} points)" for name in most]
-        reasons.append(f"Most amplified since the baseline: {_listed(changes)}.")
     before = f", against the baseline's {show(audit['baseline']['accuracy'], PERCENT)}" if audit.get("baseline") else ""
     reasons.append(f"Accuracy is {show(audit['accuracy'], PERCENT)}{before}.")
     if (skill := audit.get("brier_skill")) is not None:

@@ -121,6 +121,8 @@ def _finding(folder: Path, first: Row, last: Row) -> Finding:
         reasons.append(f"{reason}.")
     if last.get("brier_skill") is not None and last["brier_skill"] <= 0:
         reasons.append("Stated confidence is no better than always stating the same number.")
+        if directions.get("brier_skill") == "rose":
+            directions["brier_skill"] = "rose, but not above a constant's"
     reasons += [*silence_sentences(last), *gap_sentences(last)]
     reasons.append(
         "This is one run, so the intervals cover the choice of prompts and not of seed. An A/B test covers both."

@@ -6,8 +6,9 @@ from statistics import fmean
 from typing import Any
 
 from liftrl.eval.ab.verdict import LEAST_CONFIDENCE_RATE
-from liftrl.eval.display.labels import labels_note
-from liftrl.eval.display.numbers import CHANGE, PERCENT, POINTS, SCORE, Row, show, show_interval
+from liftrl.eval.display.gap import gap_text
+from liftrl.eval.display.labels import failures_note, labels_note
+from liftrl.eval.display.numbers import PERCENT, POINTS, SCORE, Row, show
 from liftrl.eval.report.charts.summary import reliability_chart, risk_coverage_chart
 from liftrl.eval.report.examples import Example, choose_examples
 from liftrl.eval.report.page import Section, Table, figures_table, words
@@ -36,6 +37,7 @@ _HEADLINE_METRICS = {
     "ece": ("ECE", SCORE),
     "aurc": ("Risk-coverage area", SCORE),
     "gap": ("Gap", SCORE),
+    "reasoning_rate": ("Shows its reasoning", PERCENT),
     "false_step_rate": ("Right by false steps", PERCENT),
     "recovery_rate": ("Recovery", PERCENT),
     "missed_unanswerable_rate": ("Unanswerable, but answered", PERCENT),
@@ -50,15 +52,7 @@ def silence_sentences(row: Row) -> list[str]:
 
 
 def gap_sentences(row: Row) -> list[str]:
-    if row.get("gap") is None or not (interval := row.get("gap_ci")):
-        return []
-    if interval[0] > 0:
-        meaning = "low-lift behaviours grew more than high-lift ones"
-    elif interval[1] < 0:
-        meaning = "high-lift behaviours grew more than low-lift ones"
-    else:
-        meaning = "not clearly different from 0"
-    return [f"The gap is {show(row['gap'], CHANGE)} (95% interval {show_interval(interval, CHANGE)}): {meaning}."]
+    return [text] if (text := gap_text(row)) else []
 
 
 def metrics_table(title: str, first_column: str, rows: Mapping[str, Row], folded: bool = False) -> Table:
@@ -83,7 +77,9 @@ def behavior_tables(row: Row, title: str) -> list[Table]:
     note = f"Amplification and lift are in percentage points. {labels_note(row)}"
     return [
         figures_table(title, "Behaviour", behaviors, columns, note=note, wandb_key="behaviors"),
-        figures_table("Failures", "Failure", failures, {"prevalence": columns["prevalence"]}, folded=True),
+        figures_table(
+            "Failures", "Failure", failures, {"prevalence": columns["prevalence"]}, note=failures_note(row), folded=True
+        ),
     ]
 
 
