@@ -1,7 +1,6 @@
 """Saying whose labels a figure rests on."""
 
 from liftrl.eval.display.numbers import Row
-from liftrl.eval.stats.failed_labels import MOST_FAILED
 from liftrl.rewards.taxonomy import UNSEEN_BY_RULES
 
 CORRECTED = "^"
@@ -24,8 +23,7 @@ def labels_note(summary: Row) -> str:
         return _corrections_note(summary)
     return (
         f"{_corrections_note(summary)} Labelling failed on {failed:,} traces, which may be unlike the rest: intervals "
-        f"allow for any label on them, and a labeller that failed on over {MOST_FAILED:.0%} of its traces gives no "
-        "figure."
+        "allow for any label on them, and a labeller that failed on over a tenth of its traces gives no figure."
     )
 
 
