@@ -57,6 +57,7 @@ class WarmupConfig:
     learning_rate: float = 2e-4
     seed: int = 0
     template: str | None = None
+    max_tokens: int | None = None  # Of the start model's own replies. By default, max_completion_length.
 
     def __post_init__(self) -> None:
         check_types(self, "warmup")
@@ -68,5 +69,6 @@ class WarmupConfig:
                 f"text with {part} in it",
             )
         require(self.steps >= 0, "warmup.steps", self.steps, "0 or more")
+        require(self.max_tokens is None or self.max_tokens > 0, "warmup.max_tokens", self.max_tokens, "at least 1")
         require(self.batch_size > 0, "warmup.batch_size", self.batch_size, "at least 1")
         require(self.learning_rate > 0, "warmup.learning_rate", self.learning_rate, "above 0")

@@ -4,33 +4,36 @@ import hashlib
 import importlib
 import inspect
 import logging
+import math
 import os
 import random
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.stored_files import BASE_FOLDER
-from liftrl.rewards.checkers.gold import for_scorers, gold_from_row
-from liftrl.rewards.parsing.respelling import respell
 from liftrl.rewards.parsing.tags import in_own_marks
 from liftrl.rewards.records import Tags
 from liftrl.train.config.load import LAB_MODEL, RunConfig
-from liftrl.train.demos import Demo, demo_from_row
+from liftrl.train.demos import Demo, Worked, demo_from_row, row_working
 from liftrl.train.lab.arithmetic import PHRASES
 from liftrl.train.lab.generators import generator
 from liftrl.train.lab.model import lab_tokenizer
 from liftrl.train.run.checkpoints import list_checkpoints
+from liftrl.train.run.own_working import NO_WORKING, sample_working
 from liftrl.train.run.problems import Row, as_model_takes, fingerprint
 from liftrl.train.sampling.codec import Codec
 from liftrl.train.sampling.models import load_processing_class
 
 logger = logging.getLogger(__name__)
 # A change to any of these modules changes what a warm-up makes. The generator's demos are sampled for the key too.
-_RECIPE = ("liftrl.train.demos", "liftrl.train.lab.model", "liftrl.train.reconsider.styles", "liftrl.train.run.warmup")
+_RECIPE = ("demos", "lab.model", "reconsider.styles", "run.own_working", "run.warmup")
 _KEYED_DEMOS = 256
+_USES_PER_SAMPLE = 4  # Sampling a reply costs several times as much as training on it.
+_TRL_COMPLETION_LENGTH = 512
 
 
 def start_codec(config: RunConfig) -> Codec:
@@ -61,7 +64,10 @@ def warmed_up(config: RunConfig, codec: Codec, problems: Sequence[Row]) -> Path:
             partial = folder.with_suffix(".partial")
             from liftrl.train.run.warmup import warmed_model
 
-            warmed_model(config, codec, _demos(config, codec, problems)).save_pretrained(partial)
+            def demos(model: Any) -> Callable[[int], Demo]:
+                return _demos(config, codec, problems, _own_working(config, codec, problems, model))
+
+            warmed_model(config, codec, demos).save_pretrained(partial)
             codec.processing_class.save_pretrained(partial)
             partial.rename(folder)
     return folder
@@ -76,25 +82,74 @@ def keep_copy(model: Path, target: Path) -> None:
     partial.rename(target)
 
 
-def _demos(config: RunConfig, codec: Codec, problems: Sequence[Row]) -> Callable[[int], Demo]:
-    seed, made = config.warmup.seed, None if config.warmup.template else generator(config.data.dataset_name)
-    tags = config.tags
-    problems = [row for row in problems if row["answer"] is not None or row.get("unanswerable")]
-    if not problems:
+def _demos(
+    config: RunConfig, codec: Codec, problems: Sequence[Row], own: Sequence[tuple[Row, Worked]] = ()
+) -> Callable[[int], Demo]:
+    """`own` is the start model's working, which stands in for the problems that have no worked solution."""
+    seed, template, tags = config.warmup.seed, config.warmup.template, config.tags
+    made = None if template else generator(config.data.dataset_name)
+    unworked = set(map(id, _unworked(config, problems)))
+    answered = [row for row in problems if _has_gold(row)]
+    # Bare answers are the last resort: for a model that shows no working, on problems that have none.
+    rows = problems if own else [row for row in answered if id(row) not in unworked] or answered
+    if not rows:
         raise InputError(f"{config.data.dataset_name} has no answers to warm up on. Add some, or set warmup.steps 0.")
 
     def demo(index: int) -> Demo:
-        if not (made and made.demo):
-            rng = random.Random(f"{seed} {index}")
-            row = rng.choice(problems)
-            solution = for_scorers(gold_from_row(row)).solution
-            solution = respell(solution, tags)[0] if tags and solution else solution
-            written = demo_from_row({**row, "solution": solution}, rng, config.warmup.template)
-            return written if config.warmup.template else _in_marks(written, tags)
-        worked = _in_marks(made.demo(config.generator, seed, index), tags)
-        return replace(worked, prompt=as_model_takes([{"prompt": worked.prompt}], config, codec.chats)[0]["prompt"])
+        if made and made.demo:
+            lab = _in_marks(made.demo(config.generator, seed, index), tags)
+            return replace(lab, prompt=as_model_takes([{"prompt": lab.prompt}], config, codec.chats)[0]["prompt"])
+        rng = random.Random(f"{seed} {index}")
+        row = rng.choice(rows)
+        if own and id(row) in unworked:
+            row, worked = own[index % len(own)]
+            return _in_marks(worked.demo(row, rng), tags)
+        written = demo_from_row(row, rng, template, tags)
+        return written if template else _in_marks(written, tags)
 
     return demo
+
+
+def _has_gold(row: Row) -> bool:
+    return row.get("answer") is not None or bool(row.get("unanswerable"))
+
+
+def _unworked(config: RunConfig, problems: Sequence[Row]) -> list[Row]:
+    """The problems whose working must come from the start model. The lab's starts untrained, and has none."""
+    made = generator(config.data.dataset_name)
+    if config.warmup.template or (made and made.demo) or config.model_name == LAB_MODEL:
+        return []
+    return [
+        row for row in problems if not (row.get("unanswerable") or (_has_gold(row) and row_working(row, config.tags)))
+    ]
+
+
+def _max_tokens(config: RunConfig) -> int:
+    return int(config.warmup.max_tokens or config.grpo.get("max_completion_length") or _TRL_COMPLETION_LENGTH)
+
+
+def _own_working(config: RunConfig, codec: Codec, problems: Sequence[Row], model: Any) -> list[tuple[Row, Worked]]:
+    from liftrl.train.sampling.transformers_sampler import TransformersSampler
+
+    warmup, rows = config.warmup, _unworked(config, problems)
+    wanted = math.ceil(warmup.steps * warmup.batch_size * len(rows) / len(problems) / _USES_PER_SAMPLE)
+    if not wanted:
+        return []
+    random.Random(warmup.seed).shuffle(rows)
+    context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    sampler = TransformersSampler(model, codec)
+    own, cause = sample_working(sampler, codec, rows, wanted, _max_tokens(config), context, warmup.seed)
+    if not own and len(rows) < len(problems):
+        logger.warning("The warm-up uses only the problems that have a solution: %s.", cause)
+    elif not own and cause == NO_WORKING:
+        logger.warning("The warm-up teaches bare answers: %s, and the problems have no `solution`.", cause)
+    elif not own:
+        raise InputError(
+            f"{config.data.dataset_name} has no worked solutions, so the warm-up needs the start model's own working, "
+            f"but {cause}. Raise warmup.max_tokens, add a `solution` column, or set warmup.steps 0. To teach bare "
+            "answers, set warmup.template."
+        )
+    return own
 
 
 def _in_marks(demo: Demo, tags: Tags | None) -> Demo:
@@ -103,7 +158,7 @@ def _in_marks(demo: Demo, tags: Tags | None) -> Demo:
 
 
 def _key(config: RunConfig, codec: Codec, problems: Sequence[Row]) -> str:
-    made, demo = generator(config.data.dataset_name), _demos(config, codec, problems)
+    made = generator(config.data.dataset_name)
     own_demos = made and made.demo and not config.warmup.template
     local = Path(config.model_name)
     inputs = (
@@ -115,8 +170,9 @@ def _key(config: RunConfig, codec: Codec, problems: Sequence[Row]) -> str:
         config.grpo.get("chat_template_kwargs"),
         config.data.prompt_template,
         made and made.phrases,
-        [demo(index) for index in range(_KEYED_DEMOS)] if own_demos else fingerprint(problems),
-        [inspect.getsource(importlib.import_module(name)) for name in _RECIPE],
+        list(map(_demos(config, codec, problems), range(_KEYED_DEMOS))) if own_demos else fingerprint(problems),
+        _max_tokens(config) if _unworked(config, problems) else None,
+        [inspect.getsource(importlib.import_module(f"liftrl.train.{name}")) for name in _RECIPE],
         *([config.tags] if config.tags else []),
     )
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]

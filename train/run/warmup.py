@@ -22,6 +22,7 @@ from liftrl.train.sampling.codec import Codec
 from liftrl.train.sampling.models import load_model, suit_threads
 from liftrl.train.sampling.sampler import Request
 
+DemosFor = Callable[[Any], Callable[[int], Demo]]  # Given the start model, which it may sample, the demos by index.
 _IGNORED = -100
 
 
@@ -30,17 +31,17 @@ class _Row(NamedTuple):
     labels: list[int]
 
 
-def warmed_model(config: RunConfig, codec: Codec, demo: Callable[[int], Demo]) -> Any:
+def warmed_model(config: RunConfig, codec: Codec, demos: DemosFor) -> Any:
     """The start model after its warm-up, on the CPU and with any adapter merged in."""
     torch.manual_seed(config.warmup.seed)
     if config.model_name == LAB_MODEL:
         model = lab_model(codec.tokenizer)
-        warm_up(model, codec, demo, config.warmup, from_scratch=True)
+        warm_up(model, codec, demos(model), config.warmup, from_scratch=True)
         return model
     device = torch.device("cpu") if config.grpo.get("use_cpu") else own_device()
     if device.index is not None:
         torch.accelerator.set_device_index(device.index)
-    model = _warmed_on(device, config, codec, demo)
+    model = _warmed_on(device, config, codec, demos)
     # vLLM sizes its cache by what is free, and torch keeps what it has freed.
     gc.collect()
     if device.type != "cpu":
@@ -48,7 +49,7 @@ def warmed_model(config: RunConfig, codec: Codec, demo: Callable[[int], Demo]) -
     return model
 
 
-def _warmed_on(device: torch.device, config: RunConfig, codec: Codec, demo: Callable[[int], Demo]) -> Any:
+def _warmed_on(device: torch.device, config: RunConfig, codec: Codec, demos: DemosFor) -> Any:
     settings = ModelConfig(**config.model)
     adapter, quantization = get_peft_config(settings), get_quantization_config(settings)
     if quantization is not None and adapter is None:
@@ -58,6 +59,7 @@ def _warmed_on(device: torch.device, config: RunConfig, codec: Codec, demo: Call
     options = {"dtype": dtype, **config.hub_options}
     quantised = {} if quantization is None else {"quantization_config": quantization}
     model, _ = load_model(config.model_name, device=device, **options, **quantised)
+    demo = demos(model)
     if adapter is not None:
         model = get_peft_model(model, adapter)
     warm_up(model, codec, demo, config.warmup)

@@ -13,7 +13,7 @@ from liftrl.train.sampling.models import load_model
 
 def warmed(tmp_path, **settings):
     config = load_config(tiny_config(tmp_path / "run", warmup={"steps": 2, "batch_size": 2}, **settings))
-    return warmup.warmed_model(config, start_codec(config), lambda index: arithmetic_demo(0, index))
+    return warmup.warmed_model(config, start_codec(config), lambda _: lambda index: arithmetic_demo(0, index))
 
 
 def test_a_4_bit_warm_up_trains_on_quantised_weights_and_merges_into_whole_ones(tmp_path, monkeypatch):

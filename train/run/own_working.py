@@ -1,0 +1,86 @@
+"""The start model's own working, for a warm-up on problems that have no worked solution.
+
+The gold answer is never put after this working: a demo ends with the answer that the model came to, right or wrong.
+"""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+
+from liftrl.rewards.checkers.gold import for_scorers
+from liftrl.rewards.parsing.thinking import split_thinking
+from liftrl.rewards.parsing.trace import parse_trace
+from liftrl.rewards.records import STANDARD_TAGS, Gold
+from liftrl.train.demos import ABSTENTION, Worked, without_answer_line
+from liftrl.train.run.problems import Row
+from liftrl.train.sampling.codec import Codec
+from liftrl.train.sampling.sampler import Request, Sampler
+
+logger = logging.getLogger(__name__)
+NO_WORKING = "the model shows no working even when it is led to"
+_LEAD_IN = "Let's work through this step by step.\n"
+_TEMPERATURE = 0.7  # At 1 a small model's working falls apart, and at 0 it loops.
+_ROUNDS, _LEAST_PER_ROUND = 4, 32
+_FEW = 1 / 8
+_CODE_BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
+
+
+def sample_working(
+    sampler: Sampler, codec: Codec, rows: Sequence[Row], wanted: int, max_tokens: int, context: int | None, seed: int
+) -> tuple[list[tuple[Row, Worked]], str]:
+    """About `wanted` of the rows, each with a reply that ends, shows working and gives one answer.
+
+    Also returns the cause, for where there are none. A model that answers at once is led in to reason, and one that
+    seldom finishes gets more tokens.
+    """
+    kept: list[tuple[Row, Worked]] = []
+    turns, size, lead_in = cycle(rows), max(wanted, _LEAST_PER_ROUND), ""
+    for attempt in range(_ROUNDS):
+        batch, limit = list(islice(turns, size)), max_tokens
+        logger.info("Sampling the start model's working on %d problems, for the warm-up.", size)
+        requests = [codec.encode(row["prompt"], row.get("images") or ()) for row in batch]
+        led = [replace(request, ids=request.ids + codec.tokens(lead_in)) for request in requests]
+        limits = [max(min(limit, context - len(request.ids)), 1) if context else limit for request in led]
+        samples = sampler.sample(led, limits, temperature=_TEMPERATURE, seed=seed + attempt, entropy=False)
+        ended = [
+            (row, _read(codec, row, request, lead_in, sample.ids))
+            for row, request, sample in zip(batch, requests, samples, strict=True)
+            if codec.finished(sample.ids)
+        ]
+        kept += [(row, worked) for row, worked in ended if worked.working and worked.answer]
+        if len(kept) >= wanted:
+            break
+        bare = sum(not worked.working for _, worked in ended) > size / 2
+        lead_in = _LEAD_IN if bare else lead_in
+        max_tokens *= 2 if len(ended) < _FEW * size else 1
+    return kept, NO_WORKING if bare else f"none of the model's replies came to one answer within {limit} tokens"
+
+
+def _read(codec: Codec, row: Row, request: Request, lead_in: str, ids: Sequence[int]) -> Worked:
+    """A finished reply's working and answer. Either is empty if the reply has none."""
+    start = codec.opening(request.ids) + lead_in
+    trace = parse_trace(start + codec.decode(ids), row["prompt"], codec.tags).standard
+    layout = split_thinking(trace.text)
+    reply, marks = trace.text[layout.reply_start :], STANDARD_TAGS.thinking
+    if layout.thinking and not trace.thinking:  # It closed its thinking at once, and may have worked in the reply.
+        trace = parse_trace(reply, row["prompt"])
+    working = without_answer_line(trace.thinking)
+    answer = ABSTENTION if trace.abstains else "" if trace.several_answers else trace.answer or ""
+    if row.get("answer") is None and not row.get("unanswerable") and "<answer>" not in reply:
+        # The user's function grades these, and the answer may be a program or a passage.
+        answer = (_CODE_BLOCK.findall(reply) or [answer or reply.strip().rpartition("\n\n")[2]])[-1]
+        if not layout.thinking and (answer.startswith("```") or not trace.answer):
+            working = reply.rpartition(answer)[0].strip() if answer else ""
+    if layout.thinking and (codec.tags or STANDARD_TAGS).thinking == STANDARD_TAGS.thinking:
+        marks = _own_marks(start + codec.tokenizer.decode(ids[:-1])) or marks
+    shown = for_scorers(Gold(answer, solution=working.removeprefix(lead_in.strip()))).solution
+    clean = not any(mark in working or mark in answer for mark in STANDARD_TAGS.marks)
+    return Worked(working if shown else "", answer if clean else "", marks)
+
+
+def _own_marks(text: str) -> tuple[str, str] | None:
+    """What opens and closes the thinking, with any special tokens around it."""
+    thinking, reply_start, unfinished = split_thinking(text)
+    return (text[: thinking[0]].strip(), text[thinking[1] : reply_start]) if thinking and not unfinished else None
