@@ -2,8 +2,10 @@
 
 import argparse
 import importlib
+import logging
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from types import ModuleType
 
@@ -61,7 +63,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     from liftrl.rewards.base.errors import InputError
     from liftrl.rewards.base.plugins import load_plugins
     from liftrl.rewards.base.printable import printable
+    from liftrl.rewards.base.secrets import hide
 
+    _hide_secrets_in_output()
     try:
         load_plugins(args.plugin)
         return int(module.run(args))
@@ -70,7 +74,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except (InputError, OSError) as error:
         # A message may quote a user's file, whose control characters must not reach the terminal.
-        print(printable(f"liftrl {words[0]}: {error}", keep="\n"), file=sys.stderr)
+        print(printable(hide(f"liftrl {words[0]}: {error}"), keep="\n"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _hide_secrets_in_output() -> None:
+    """W&B and `liftrl ab` store what a command prints, and any library may quote a server's address."""
+    from liftrl.rewards.base.secrets import hide
+
+    class Record(logging.LogRecord):
+        def getMessage(self) -> str:
+            return hide(super().getMessage())
+
+    logging.setLogRecordFactory(Record)
+    sys.excepthook = lambda *error: sys.stderr.write(hide("".join(traceback.format_exception(*error))))

@@ -3,11 +3,14 @@
 import logging
 import netrc
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
+
+from liftrl.rewards.base.secrets import hide_in_command, redact
 
 logger = logging.getLogger(__name__)
 STEP_AXIS = "train/global_step"
@@ -23,6 +26,16 @@ def tolerated(action: str) -> Iterator[None]:
         if action not in _reported:
             _reported.add(action)
             logger.warning("W&B could not %s (%s). The work goes on, and its files are written.", action, error)
+
+
+@contextmanager
+def command_line_hidden() -> Iterator[None]:
+    """A W&B run records the command line as it starts. While this is open, that holds no secret."""
+    given, sys.argv = sys.argv, hide_in_command(sys.argv)
+    try:
+        yield
+    finally:
+        sys.argv = given
 
 
 def go_offline_without_login() -> None:
@@ -57,7 +70,8 @@ def ensure_run(directory: str | Path, run_id: str | None = None, **options: Any)
                 options["id"] = run_id
                 if os.environ.get("WANDB_MODE", "online") == "online":
                     options["resume"] = "allow"
-            wandb.init(**options, settings=wandb.Settings(quiet=True))  # Its closing summary would bury ours.
+            with command_line_hidden():
+                wandb.init(**redact(options), settings=wandb.Settings(quiet=True))  # Its summary would bury ours.
             wandb.define_metric(STEP_AXIS)
             wandb.define_metric("*", step_metric=STEP_AXIS)
         return str(wandb.run.id) if wandb.run else None

@@ -3,6 +3,8 @@
 import logging
 import sys
 
+from liftrl.rewards.base.secrets import hide
+
 _LONGEST_TITLE, _LONGEST_TEXT = 63, 4000  # W&B's limits.
 
 
@@ -11,6 +13,7 @@ def alert(logger: logging.Logger, title: str, text: str) -> None:
 
     W&B sends one alert a minute of each title, so give each kind of warning its own.
     """
+    text = hide(text)
     logger.warning("%s", text)
     # A process that has not imported W&B has no run, and should not pay for the import.
     run = getattr(sys.modules.get("wandb"), "run", None)

@@ -7,6 +7,8 @@ from typing import Any
 import orjson
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.migrations import migrate_run
+from liftrl.rewards.base.secrets import without_secrets
 from liftrl.rewards.records import FORMAT_VERSION
 
 # In a run's folder.
@@ -59,10 +61,14 @@ def read_stored_rows(path: str | Path, *, appended: bool = False) -> list[dict[s
     return [_parse(line, f"{path}, line {number}") for number, line in enumerate(lines, 1) if line.strip()]
 
 
-def read_run(directory: str | Path) -> dict[str, Any]:
-    """The record that `liftrl train` keeps of a run. Empty for any other folder."""
+def read_run(directory: str | Path, *, as_stored: bool = False) -> dict[str, Any]:
+    """The record that `liftrl train` keeps of a run, with the settings that it began with. Empty for any other folder.
+
+    Secrets, redacted or in an old run's clear text, are left out unless `as_stored`.
+    """
     path = Path(directory) / RUN_FILE
-    return read_stored(path) if path.exists() else {}
+    record = migrate_run(read_stored(path)) if path.exists() else {}
+    return record if as_stored else dict(without_secrets(record))
 
 
 def _parse(text: bytes, place: str) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """A run's config, checked whole before anything heavy is imported."""
 
 import dataclasses
+import json
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.migrations import KEPT_DEFAULTS, with_defaults
 from liftrl.rewards.base.options import build_section, fit, nearest, require
 from liftrl.rewards.base.plugins import load_plugins
-from liftrl.rewards.base.stored_files import read_run
+from liftrl.rewards.base.secrets import REDACTED, SECRETS_VARIABLE, drop_redacted, leaves, redact
+from liftrl.rewards.base.stored_files import CHECKPOINT_PREFIX, read_run
 from liftrl.rewards.judge import JudgeConfig
 from liftrl.rewards.parsing.tags import read_tags
 from liftrl.rewards.records import Tags
@@ -26,6 +30,7 @@ from liftrl.train.sampling.vllm.guard import refuse_biased_settings
 from liftrl.train.trl_adapter.keys import grpo_keys, model_keys
 from liftrl.train.trl_adapter.settings import refuse_sequence_ratios
 
+logger = logging.getLogger(__name__)
 LAB_MODEL = "generated:lab"
 _SECTIONS: dict[str, Any] = {
     "reward": RewardConfig,
@@ -43,7 +48,7 @@ _LOOSE_KEYS = ("scale_rewards", "resume_from_checkpoint", "fsdp")
 
 @dataclass(frozen=True)
 class RunConfig:
-    values: dict[str, Any]  # Everything, as plain data. Loading it again gives the same config.
+    values: dict[str, Any]  # Everything, as plain data, secrets too: `redact` it before it is written.
     grpo: dict[str, Any]
     model: dict[str, Any]
     data: DataConfig
@@ -79,11 +84,12 @@ class RunConfig:
 
 def load_config(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> RunConfig:
     """The config in a file, a recipe, a run's folder or a mapping, with `--key value` words laid over it."""
+    changes = parse_overrides(overrides)
     if isinstance(source, Mapping):
-        return _build(overridden(source, parse_overrides(overrides)), Path())
-    if str(source) not in recipes() and (began := read_run(source).get("config")):
-        return _build(overridden({**began, "output_dir": str(source)}, parse_overrides(overrides)), Path())
-    values = overridden({"output_dir": f"runs/{Path(source).stem}", **read_yaml(source)}, parse_overrides(overrides))
+        return _build(merge(source, changes), Path())
+    if str(source) not in recipes() and (began := read_run(source, as_stored=True).get("config")):
+        return _build(merge({**began, "output_dir": str(source)}, changes), Path())
+    values = merge({"output_dir": f"runs/{Path(source).stem}", **read_yaml(source)}, changes)
     try:
         return _build(values, Path(source).parent)
     except InputError as error:
@@ -151,7 +157,8 @@ def prompts_per_batch(grpo: Mapping[str, Any], processes: int) -> int:
 def _build(given: Mapping[str, Any], folder: Path) -> RunConfig:
     if given.keys() & {"arms", "sweep"}:
         raise InputError("this is an A/B config. Run it with `liftrl ab`.")
-    values = {**_DEFAULTS, "output_dir": "runs/liftrl", **given}
+    values = _with_secrets({**_DEFAULTS, "output_dir": "runs/liftrl", **given})
+    values = with_defaults(values, _kept_defaults(values))
     trl_types = {**grpo_keys(), **model_keys(), **dict.fromkeys(_LOOSE_KEYS, Any)}
     known = [*trl_types, *_DATA_KEYS, *_SECTIONS, "plugins", "tags", "reward_funcs"]
     for key, value in values.items():
@@ -185,6 +192,26 @@ def _build(given: Mapping[str, Any], folder: Path) -> RunConfig:
     )
     _check_together(config)
     return config
+
+
+def _with_secrets(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored config's redacted secrets come from the process that started this one, or else are left out."""
+    handed = json.loads(os.environ.get(SECRETS_VARIABLE) or "{}")
+    values = {**values, **{key: handed[key] for key, hidden in redact(handed).items() if values.get(key) == hidden}}
+    redact(values)  # So that no message quotes them.
+    if lost := dict.fromkeys(name for name, leaf in leaves(values) if isinstance(leaf, str) and REDACTED in leaf):
+        flags = ", ".join(f"--{name}" for name in lost)
+        logger.warning("Secrets are not stored, so this run goes on without them. If it needs them, give %s.", flags)
+    return dict(drop_redacted(values))
+
+
+def _kept_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The old defaults of the stored run that this config would resume."""
+    asked = values.get("resume_from_checkpoint")
+    folder = Path(asked).parent if isinstance(asked, str) else Path(str(values["output_dir"]))
+    record = read_run(folder) if any(folder.glob(f"{CHECKPOINT_PREFIX}*")) else {}
+    resumes = isinstance(asked, str) or record.get("status") != "finished"
+    return dict(record.get(KEPT_DEFAULTS, {})) if resumes else {}
 
 
 def _check_together(config: RunConfig) -> None:

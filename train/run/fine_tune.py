@@ -71,11 +71,10 @@ def fine_tune(
     base = folder.path.resolve() / BASE_FOLDER
     # Once the processes have joined up, only the main one can save a model, and the others wait at the barrier below.
     takes_part = is_main_process() or not (torch.distributed.is_available() and torch.distributed.is_initialized())
-    wanted = config.warmup.steps and not (folder.checkpoint and base.exists())
-    warm = warmed_up(config, codec, problems) if wanted and takes_part else None
+    warm = (folder.stored_base() or warmed_up(config, codec, problems)) if config.warmup.steps and takes_part else None
     args = args or grpo_arguments(config)
     with args.main_process_first(local=False):
-        if warm and is_main_process():
+        if warm and warm != base and is_main_process():
             keep_copy(warm, base)
     folder.note(base_model=BASE_FOLDER if config.warmup.steps else config.model_name)
 

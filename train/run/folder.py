@@ -11,8 +11,11 @@ from typing import Any
 
 from liftrl.rewards.base.atomic import atomic_open, write_json, write_jsonl
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.migrations import KEPT_DEFAULTS
+from liftrl.rewards.base.secrets import redact, without_secrets
 from liftrl.rewards.base.stored_files import (
     AB_FILE,
+    BASE_FOLDER,
     CHECKPOINT_PREFIX,
     DRIFT_FILE,
     FINAL_FOLDER,
@@ -23,7 +26,7 @@ from liftrl.rewards.base.stored_files import (
     read_run,
 )
 from liftrl.rewards.records import FORMAT_VERSION
-from liftrl.train.config.files import changed_keys
+from liftrl.train.config.files import changed_keys, merge
 from liftrl.train.config.load import RunConfig, is_main_process, process_count
 from liftrl.train.run.checkpoints import list_checkpoints, why_incomplete
 from liftrl.train.run.lock import locked
@@ -53,7 +56,8 @@ _WORK = (f"{CHECKPOINT_PREFIX}*", DRIFT_FILE, FINAL_FOLDER, AB_FILE, "*.safetens
 
 def changes_that_matter(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """The keys that differ between two configs, of those that may not change in the middle of a run."""
-    return [key for key in changed_keys(old, new) if not any(fnmatchcase(key, free) for free in _FREE_TO_CHANGE)]
+    changed = changed_keys(without_secrets(old), without_secrets(new))
+    return [key for key in changed if not any(fnmatchcase(key, free) for free in _FREE_TO_CHANGE)]
 
 
 class RunFolder:
@@ -72,6 +76,20 @@ class RunFolder:
     @property
     def wandb_id(self) -> str | None:
         return self._record.get("wandb_id") if self.checkpoint else None
+
+    def stored_base(self) -> Path | None:
+        """The warmed-up model that the checkpoint was trained from, if the run resumes and that is still there."""
+        if self.checkpoint is None:
+            return None
+        for run in (self.checkpoint.parent, self.path):
+            if (run / BASE_FOLDER).exists():
+                return run.resolve() / BASE_FOLDER
+        if KEPT_DEFAULTS in read_run(self.checkpoint.parent):
+            raise InputError(
+                f"{self.checkpoint.parent / BASE_FOLDER} is missing, and this release would warm up another model than "
+                "the run began with. Restore that folder, or give a new --output_dir."
+            )
+        return None
 
     def check_problems(self, **fingerprints: str) -> None:
         """A run stored before a fingerprint existed is not held to it."""
@@ -93,7 +111,10 @@ class RunFolder:
                     f"Another run wrote to {self.path} while this one was starting. Give the same command again to "
                     "resume from where that one stopped, or give a new --output_dir."
                 )
-            self.note(status="running", config=self._config.values, processes=process_count())
+            values, kept = self._config.values, self._record.get(KEPT_DEFAULTS, {})
+            if changed_keys(values, merge(values, kept)):  # An old run with no checkpoint has begun anew.
+                del self._record[KEPT_DEFAULTS]
+            self.note(status="running", config=values, processes=process_count())
             self._set_aside_partial_checkpoints()
             shutil.rmtree(self.path / PARTIAL_FINAL_FOLDER, ignore_errors=True)
             write_held_out(self.path, held_out, "images")
@@ -103,7 +124,7 @@ class RunFolder:
         """Add to run.json."""
         self._record = {**self._record, "format_version": FORMAT_VERSION, **facts}
         if is_main_process():
-            write_json(self.path / RUN_FILE, self._record)
+            write_json(self.path / RUN_FILE, redact(self._record))
 
     def _look(self) -> tuple[dict[str, Any], list[Path]]:
         """The folder's record and whole checkpoints as they are now. A folder that holds other work is refused."""

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.secrets import without_secrets
 from liftrl.rewards.base.stored_files import BASE_FOLDER
 from liftrl.rewards.parsing.tags import in_own_marks
 from liftrl.rewards.records import Tags
@@ -166,7 +167,7 @@ def _key(config: RunConfig, codec: Codec, problems: Sequence[Row]) -> str:
         sorted((file.name, file.stat().st_mtime_ns) for file in local.iterdir()) if local.is_dir() else None,
         config.warmup,
         config.data.system_prompt,
-        config.data.processor_kwargs,
+        without_secrets(config.data.processor_kwargs) or None,
         config.grpo.get("chat_template_kwargs"),
         config.data.prompt_template,
         made and made.phrases,

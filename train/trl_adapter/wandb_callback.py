@@ -4,7 +4,7 @@ from typing import Any
 
 from transformers.integrations import WandbCallback
 
-from liftrl.train.wandb_run import tolerated
+from liftrl.train.wandb_run import command_line_hidden, tolerated
 
 _tolerant = tolerated("take the trainer's logs")
 
@@ -12,6 +12,7 @@ _tolerant = tolerated("take the trainer's logs")
 class TolerantWandbCallback(WandbCallback):  # type: ignore[misc]
     """The trainer logs just before it saves, so an error here would cost the checkpoint."""
 
+    setup = command_line_hidden()(WandbCallback.setup)
     on_train_begin = _tolerant(WandbCallback.on_train_begin)
     on_log = _tolerant(WandbCallback.on_log)
     on_save = _tolerant(WandbCallback.on_save)
