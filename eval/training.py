@@ -38,6 +38,7 @@ def train_and_report(config: RunConfig) -> Path | None:
     sets = load_named_sets(config)
     logger.info("%d problems to train on, and %d held out.", len(problems), len(held_out))
 
+    from liftrl.eval.runs.room import require_run_room
     from liftrl.train.run.start_model import start_codec
 
     codec = start_codec(config)
@@ -46,6 +47,7 @@ def train_and_report(config: RunConfig) -> Path | None:
     problems, held_out = (as_model_takes(rows, config, codec.chats) for rows in (problems, held_out))
     sets = {name: as_model_takes(rows, config, codec.chats) for name, rows in sets.items()}
     folder.check_problems(columns=columns_fingerprint(problems))
+    require_run_room(config, codec, problems, held_out, sets)
 
     from liftrl.eval.drift.log import DriftLog
     from liftrl.eval.report import log_report, write_report
