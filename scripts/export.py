@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", metavar="RUN_DIR", help="a finished run's folder, or one of a run's checkpoints")
     add("-o", "--output_dir", "--output", required=True, metavar="DIR", help="a new folder")
-    add("--dtype", choices=("float32", "bfloat16", "float16"), help="of the weights (default: as trained)")
+    add("--dtype", choices=("float32", "bfloat16", "float16"), help="default: one that keeps what was trained")
     add("--system_prompt", metavar="TEXT", help="for a run that does not record it; or 'default', or 'none'")
     add_tags_flag(parser)
     add("--base_model", metavar="MODEL", help="an adapter's base, if it has moved or the run does not name it")

@@ -14,6 +14,7 @@ from liftrl.eval.runs.saved.from_run import evaluation_of, run_config
 from liftrl.eval.runs.saved.model import SavedModel
 from liftrl.eval.runs.saved.profile import PLACEHOLDER, HeldOut, Profile, SecondLook
 from liftrl.eval.stats.intervals import rate
+from liftrl.rewards.base.fingerprint.record import read_fingerprint
 from liftrl.rewards.base.printable import printable
 from liftrl.rewards.records import STANDARD_TAGS
 from liftrl.train.sampling.codec import Codec
@@ -21,6 +22,14 @@ from liftrl.train.sampling.codec import Codec
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _QUESTION = "YOUR QUESTION"
 _THRESHOLDS = (0.0, 0.3, 0.5, 0.7, 0.9)
+_VERIFIED = (
+    "This export was verified: loaded with transformers, it gives a fixed prompt the tokens and the logits that the "
+    "live model gave it in training, up to rounding."
+)
+_NOT_VERIFIED = (
+    "This export was not verified against the trained model, because its checkpoint has no fingerprint. If the base "
+    "model or its config was changed in memory for training, this is another model."
+)
 _MEASURES = (
     ("Accuracy", "accuracy", PERCENT),
     ("States a confidence", "confidence_rate", PERCENT),
@@ -30,9 +39,9 @@ _MEASURES = (
 )
 
 
-def model_card(name: str, model: SavedModel, profile: Profile, codec: Codec) -> str:
+def model_card(name: str, model: SavedModel, profile: Profile, codec: Codec, notes: list[str]) -> str:
     """No path of the machine goes in: a local model or data set is named by its last part alone."""
-    config = run_config(model.run)
+    config, verified = run_config(model.run), read_fingerprint(model.path) is not None
     start = config.get("model_name_or_path") or model.base
     task = "image-text-to-text" if codec.takes_images else "text-generation"
     header = {"library_name": "transformers", "pipeline_tag": task, "tags": ["liftrl", "grpo"]}
@@ -47,13 +56,14 @@ def model_card(name: str, model: SavedModel, profile: Profile, codec: Codec) -> 
         f"---\n{yaml.safe_dump(header)}---",
         f"# {_code(name)}",
         f"{origin} The folder holds whole weights, and needs no other model, and not liftrl, to load.",
+        " ".join([_VERIFIED if verified else _NOT_VERIFIED, *notes]),
         *_prompt(profile, codec),
-        *_use(profile, codec, task),
+        *_use(profile, codec, task, filters_known=verified or bool(config)),
         *_second_look(profile.run_gate),
     ]
     if profile.held_out and model.run and (folder := evaluation_of(model.run, model.step)):
         row = next((row for row in read_drift(folder) if row["step"] == model.step), {})
-        sections += _figures(profile.held_out, row)
+        sections += _figures(profile.held_out, row, profile.filters)
     else:
         sections += ["## Held-out figures", "This model was not evaluated."]
     return "\n\n".join(sections) + "\n"
@@ -85,7 +95,7 @@ def _prompt(profile: Profile, codec: Codec) -> list[str]:
     return [*parts, read, _block(marks, "json")]
 
 
-def _use(profile: Profile, codec: Codec, task: str) -> list[str]:
+def _use(profile: Profile, codec: Codec, task: str, filters_known: bool) -> list[str]:
     prompt: Any = [{"role": "user", "content": _QUESTION}]
     if profile.prompting and not profile.template_prompts:
         prompt = profile.prompting.apply(_QUESTION, codec.chats)
@@ -99,16 +109,26 @@ def _use(profile: Profile, codec: Codec, task: str) -> list[str]:
         f"prompt = {prompt!r}\n"
         f'print(answer({"text=" * codec.takes_images}prompt, return_full_text=False)[0]["generated_text"])'
     )
+    filters = _filters(profile.filters) if filters_known else "any filters unrecorded (the export sets none)"
+    needs = []
+    if profile.tools:
+        needs.append("The model was trained with tools, and its figures hold only with them. Give it the same ones.")
+    if profile.correctness:
+        needs.append(f"Its answers were graded by the function {_code(profile.correctness)}, which is not included.")
     return [
         "## Use",
         "Run these in the model's folder, or put its path or hub id in place of the dot.",
         _block(code, "python"),
         _block("vllm serve .\nliftrl generate . problems.jsonl -o answers.jsonl --abstain_below 0.7", "sh"),
-        f"The model was evaluated at temperature {profile.temperature:g}, with no top-k or top-p filter, and up to "
-        f"{profile.max_tokens:,} new tokens. `generation_config.json` makes those the defaults, and a vLLM server "
-        "takes the last as its limit. `liftrl generate` also reads the answer and its confidence, and can vote and "
-        "abstain.",
+        f"The run samples at temperature {profile.temperature:g}, with {filters}, and up to {profile.max_tokens:,} new "
+        "tokens. `generation_config.json` makes those that it can hold the defaults, and a vLLM server takes the last "
+        "as its limit. `liftrl generate` also reads the answer and its confidence, and can vote and abstain.",
+        *needs,
     ]
+
+
+def _filters(filters: dict[str, Any]) -> str:
+    return ", ".join(_code(f"{name}={value}") for name, value in filters.items()) or "no top-k or top-p filter"
 
 
 def _second_look(look: SecondLook | None) -> list[str]:
@@ -123,7 +143,7 @@ def _second_look(look: SecondLook | None) -> list[str]:
     ]
 
 
-def _figures(held_out: HeldOut, row: dict[str, Any]) -> list[str]:
+def _figures(held_out: HeldOut, row: dict[str, Any], filters: dict[str, Any]) -> list[str]:
     samples = [(index, each) for index, ballots in enumerate(held_out.problems) for each in ballots]
     samples = [(index, each) for index, each in samples if each.correct is not None]
     lines = ["| Measure | Value | 95% interval |", "| --- | --- | --- |"]
@@ -131,19 +151,22 @@ def _figures(held_out: HeldOut, row: dict[str, Any]) -> list[str]:
         f"| {label} | {show(row.get(key), style)} | {show_interval(row.get(f'{key}_ci'), style)} |"
         for label, key, style in _MEASURES
     ]
+    with_filters = f" with {_filters(held_out.filters)}" if held_out.filters or filters else ""
     parts = [
         "## Held-out figures",
-        f"These are from {len(samples):,} first passes on {len(held_out.problems):,} held-out problems, with intervals "
-        "clustered by problem. They hold only for problems like those.",
+        f"These are from {len(samples):,} first passes on {len(held_out.problems):,} held-out problems, sampled at "
+        f"temperature {held_out.temperature:g}{with_filters}, with intervals clustered by problem. They hold only for "
+        "problems like those.",
         "\n".join(lines),
     ]
     if all(each.confidence is None for _, each in samples):
         return [*parts, "The model stated no confidence on them, so it cannot abstain by one."]
     problem_N = np.array([index for index, _ in samples])
+    has_answer_N = np.array([each.group is not None for _, each in samples])
     confidence_N, wrong_N = np.array([(each.confidence or 0.0, not each.correct) for _, each in samples]).T
     lines = ["| Abstaining below | Answered | Wrong, of those | 95% interval |", "| --- | --- | --- | --- |"]
     for threshold in _THRESHOLDS:
-        kept_N = confidence_N >= threshold
+        kept_N = has_answer_N & (confidence_N >= threshold)
         error = rate(wrong_N[kept_N], problem_N[kept_N]).estimate
         shares = show(float(kept_N.mean()), PERCENT), show(error.value, PERCENT), show_interval(error.ci, PERCENT)
         lines.append(f"| {threshold:g} | {' | '.join(shares)} |")

@@ -17,13 +17,13 @@ _LAST_QUESTION = (
 _QUESTION = "What is 6 * 7?"
 
 
-def build_prompt_in(codec: Codec, prompting: Prompting | None) -> bool:
+def build_prompt_in(codec: Codec, prompting: Prompting) -> bool:
     """Change the codec's chat template, if the new one gives a question the very tokens that training gave it.
 
     A caller's own system message still replaces the run's. Returns whether the template was changed.
     """
     owner, original = codec.processing_class, getattr(codec.processing_class, "chat_template", None)
-    if prompting is None or not isinstance(original, str):
+    if not isinstance(original, str):
         return False
     template = _as_plain_text(codec, prompting, original) or _with_defaults(codec, prompting, original)
     if template == original:

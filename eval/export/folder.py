@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from liftrl.eval.export.card import model_card
 from liftrl.eval.export.chat_template import build_prompt_in
 from liftrl.eval.runs.checkpoints import is_model, is_run
-from liftrl.eval.runs.saved.from_run import run_config
 from liftrl.eval.runs.saved.model import SavedModel, find_model, run_of
-from liftrl.eval.runs.saved.profile import PROFILE_FILE, Profile, Prompting, read_profile, write_profile
+from liftrl.eval.runs.saved.profile import PROFILE_FILE, Profile, read_profile, write_profile
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.fingerprint.record import Dtype, read_fingerprint, without_paths
 from liftrl.rewards.base.options import fit
 from liftrl.rewards.base.stored_files import read_run
 from liftrl.rewards.parsing.tags import read_tags
@@ -26,7 +26,6 @@ from liftrl.train.run.lock import locked
 
 logger = logging.getLogger(__name__)
 _TRAINER_ARGUMENTS = "training_args.bin"  # Any trainer saves it beside its model.
-Dtype = Literal["float32", "bfloat16", "float16"]
 
 
 def export(
@@ -42,10 +41,12 @@ def export(
 ) -> Path:
     """Save a finished run's model, or a checkpoint's, with any adapter merged in. Returns the new folder.
 
+    The folder appears only if, loaded again, it gives the tokens and logits that the live model gave.
+
     Args:
         run: A run's folder, or one of its checkpoints.
         output_dir: A folder that does not exist yet, or is empty.
-        dtype: Of the weights. By default, the one that they were trained in.
+        dtype: Of the weights. By default the trained one, or float32 where that would round an adapter away.
         system_prompt, tags: For a run that does not record its own. The first is text, `default` or `none`.
         base_model, model_revision: An adapter's base, where the run does not name it or it has moved.
     """
@@ -58,19 +59,27 @@ def export(
         logger.warning("%s has no final model, so its last whole checkpoint is exported: %s.", source, model.path)
     profile = _profile(model, system_prompt, read_tags(tags))
     with _appearing_whole(target) as folder:
+        from liftrl.eval.export.proof import prove
         from liftrl.eval.export.weights import save_weights
 
-        codec = model.codec(profile.prompting or Prompting())
-        save_weights(model, profile, codec, dtype, run_config(model.run).get("dtype"), folder)
-        profile = replace(profile, template_prompts=build_prompt_in(codec, profile.prompting))
+        codec = model.codec(profile.prompting_or_default)
+        notes = save_weights(model, profile, codec, dtype, folder)
+        # Where the system prompt is unknown, the template's options are still built in.
+        built_in = profile.prompting or replace(profile.prompting_or_default, system_prompt=None)
+        profile = replace(profile, template_prompts=build_prompt_in(codec, built_in))
         codec.processing_class.save_pretrained(folder)
         for file in folder.glob("*config.json"):
-            _remove_paths(file)
+            file.write_text(json.dumps(without_paths(json.loads(file.read_bytes())), indent=2) + "\n", encoding="utf-8")
+        if fingerprint := read_fingerprint(model.path):
+            prove(folder, fingerprint, model)
+        else:
+            logger.warning("%s has no fingerprint of the live model, so the export is not verified.", model.path)
         write_profile(folder, profile)
         for file in folder.glob("*.safetensors"):
             # They are written for their owner alone, and a server may run as another user.
             shutil.copymode(folder / PROFILE_FILE, file)
-        (folder / "README.md").write_text(model_card(target.resolve().name, model, profile, codec), encoding="utf-8")
+        card = model_card(target.resolve().name, model, profile, codec, notes)
+        (folder / "README.md").write_text(card, encoding="utf-8")
     return target
 
 
@@ -94,7 +103,7 @@ def _require_free(target: Path) -> None:
 def _profile(model: SavedModel, system_prompt: str | None, tags: Tags | None) -> Profile:
     prompting, held_out = model.profile.prompting, model.held_out()
     if system_prompt is not None or tags:
-        given = (prompting or Prompting()).overridden(system_prompt, tags)
+        given = model.profile.prompting_or_default.overridden(system_prompt, tags)
         if prompting not in (None, given):
             raise InputError(f"{model.run} records how it was prompted. Drop --system_prompt and --tags.")
         prompting = given
@@ -125,14 +134,3 @@ def _appearing_whole(target: Path) -> Iterator[Path]:
             folder.rename(place)
         finally:
             shutil.rmtree(work, ignore_errors=True)
-
-
-def _remove_paths(file: Path) -> None:
-    """Configs note where their model or its vocabulary was loaded from."""
-
-    def is_path(key: str, value: Any) -> bool:
-        local = key.endswith(("_file", "_path", "_dir")) and isinstance(value, str) and os.path.isabs(value)
-        return local or key in ("_name_or_path", "name_or_path")
-
-    kept = json.loads(file.read_bytes(), object_hook=lambda read: {k: v for k, v in read.items() if not is_path(k, v)})
-    file.write_text(json.dumps(kept, indent=2) + "\n", encoding="utf-8")

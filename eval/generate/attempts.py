@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from liftrl.eval.generate.plan import Plan
 from liftrl.eval.runs.evaluation import Problem
+from liftrl.eval.runs.second_pass import reconsider
 from liftrl.rewards.records import Trace
 from liftrl.train.reconsider.gate import mean_entropy
-from liftrl.train.reconsider.styles import reconsider
 from liftrl.train.sampling.codec import Codec
 from liftrl.train.sampling.sampler import Sampler
 
@@ -21,7 +21,7 @@ class Attempt:
     tokens: int  # Sampled in both passes.
     cut_off: bool  # The first pass ran into the token limit.
     entropy: float | None = None  # Of the first pass, where there is a gate to read it.
-    cue: str | None = None
+    cue: str | None = None  # Where the gate opened, even if the context had no room for a second pass.
     second: Trace | None = None
 
     @property
@@ -64,6 +64,8 @@ def attempt_batch(
             seed=rng.getrandbits(32),
         )
         for index, second in zip(gated, seconds, strict=True):
+            if second is None:  # The context has no room for it.
+                continue
             tokens = attempts[index].tokens + len(second.sample.ids)
             attempts[index] = replace(attempts[index], second=second.read(codec, prompts[index]).trace, tokens=tokens)
     return [attempts[at : at + count] for at in range(0, len(attempts), count)]

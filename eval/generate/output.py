@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from liftrl.eval.generate.rows import WRITTEN_BY, Settings, is_answer_row
+from liftrl.eval.generate.rows import WRITTEN_BY, is_answer_row
+from liftrl.eval.generate.settings import Settings
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.stored_files import read_stored_rows
 from liftrl.rewards.files.annotated import json_line

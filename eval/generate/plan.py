@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from liftrl.eval.generate.options import Options, Vote
 from liftrl.eval.runs.saved.gates import study_gate
@@ -22,10 +23,16 @@ class Plan:
     max_tokens: int
     second_look: SecondLook | None
     seed: int
+    filters: dict[str, Any]
 
 
 def make_plan(options: Options, profile: Profile) -> Plan:
-    prompting = (profile.prompting or Prompting()).overridden(options.system_prompt, read_tags(options.tags))
+    if profile.tools:
+        raise InputError(
+            "The model was trained with tools or an environment, which `liftrl generate` cannot give it, so its "
+            "answers and confidences would not be those of the run. Export it, and run it in your own agent loop."
+        )
+    prompting = profile.prompting_or_default.overridden(options.system_prompt, read_tags(options.tags))
     if options.plain_prompts:
         prompting = replace(prompting, prompt_template=PLACEHOLDER)
     if options.chat_template_kwargs is not None:
@@ -41,7 +48,7 @@ def make_plan(options: Options, profile: Profile) -> Plan:
             *(look.temperature, temperature),
         )
     max_tokens = options.max_tokens or profile.max_tokens
-    return Plan(prompting, options.samples, options.vote, temperature, max_tokens, look, options.seed)
+    return Plan(prompting, options.samples, options.vote, temperature, max_tokens, look, options.seed, profile.filters)
 
 
 def _second_look(options: Options, profile: Profile) -> SecondLook | None:

@@ -1,16 +1,14 @@
 """The problems to answer. Unlike held-out ones, they need no gold answer, and none is left out."""
 
-import hashlib
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from liftrl.eval.runs.evaluation import Problem
 from liftrl.eval.runs.saved.profile import Prompting
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.checkers import gold_from_row
 from liftrl.rewards.checkers.registry import names_a_checker
-from liftrl.rewards.files.annotated import json_line
 from liftrl.rewards.files.formats.table import Row
 from liftrl.train.sampling.codec import Codec
 
@@ -43,13 +41,3 @@ def posed(rows: Sequence[Row], prompting: Prompting, codec: Codec) -> list[Probl
         )
         for row, gold in zip(rows, golds, strict=True)
     ]
-
-
-def fingerprint(rows: Sequence[Row]) -> str:
-    """Changes when a problem, its gold answer or the order does."""
-    digest = hashlib.sha256()
-    for row in rows:
-        digest.update(json_line({"id": row["problem_id"], "prompt": row["prompt"], **asdict(gold_from_row(row))}))
-        for image in row.get("images") or ():
-            digest.update(image.tobytes())
-    return digest.hexdigest()[:12]

@@ -7,7 +7,7 @@ import numpy as np
 
 from liftrl.eval.display.numbers import PERCENT, show, show_interval
 from liftrl.eval.display.terminal import paragraphs, table, wrap
-from liftrl.eval.generate.rows import outcomes_of
+from liftrl.eval.generate.rows import has_answer, outcomes_of
 from liftrl.eval.generate.threshold import Threshold
 from liftrl.eval.stats.intervals import Estimate, rate
 from liftrl.rewards.files.formats.table import Row
@@ -20,8 +20,8 @@ class Generated:
 
     @property
     def coverage(self) -> float:
-        """The share of the problems on which the model did not abstain."""
-        return sum(not row["abstained"] for row in self.rows) / len(self.rows)
+        """The share of the problems that got an answer: the model gave one, and it was not withheld."""
+        return sum(row["prediction"] is not None for row in self.rows) / len(self.rows)
 
     @property
     def error(self) -> Estimate:
@@ -31,11 +31,13 @@ class Generated:
     def __str__(self) -> str:
         rows, attempts = self.rows, [attempt for row in self.rows for attempt in row["attempts"]]
         lines = [["problems", f"{len(rows):,}", ""], ["answered", show(self.coverage, PERCENT), ""]]
-        errors = {"wrong, of those": self.error} | ({"wrong, of all": _error(rows)} if self.coverage < 1 else {})
+        errors = {"wrong, of those": self.error}
+        if any(row["abstained"] for row in rows):
+            errors["wrong, with those withheld"] = _error(rows)
         for label, error in errors.items():
             if error.value is not None:
                 lines.append([label, show(error.value, PERCENT), _interval(error)])
-        if looked := sum(attempt["cue"] is not None for attempt in attempts):
+        if looked := sum(attempt["second_pass"] is not None for attempt in attempts):
             lines.append(["samples with a second look", show(looked / len(attempts), PERCENT), ""])
         lines.append(["tokens per problem", f"{sum(attempt['tokens'] for attempt in attempts) / len(rows):,.1f}", ""])
         return paragraphs(table(lines, "<><"), *map(wrap, self.notes))
@@ -54,17 +56,19 @@ class Generated:
         if unstated := [row for row in rows if row["confidence"] is None]:
             effect = ", and were abstained on for that reason" if unstated[0]["abstained"] else ""
             notes.append(f"{len(unstated):,} of {len(rows):,} rows have no confidence{effect}.")
-        if silent := sum(row["prediction"] is None and not row["abstained"] for row in rows):
-            notes.append(f"In {silent:,} of {len(rows):,} rows the model gave no answer that can be read.")
+        if silent := sum(not has_answer(row) for row in rows):
+            notes.append(f"{silent:,} of {len(rows):,} rows have no answer that can be read, and count as unanswered.")
         if cut_off := sum(attempt["cut_off"] for attempt in attempts):
             notes.append(f"{cut_off:,} of {len(attempts):,} samples ran into --max_tokens.")
+        if no_room := sum(attempt["cue"] is not None and attempt["second_pass"] is None for attempt in attempts):
+            notes.append(f"{no_room:,} of {len(attempts):,} samples had no room in the context for their second look.")
         if ungraded := sum(row["answer"] is not None and row["correct"] is None for row in rows):
             notes.append(f"{ungraded:,} of {len(rows):,} rows have a gold answer that cannot be read, and no verdict.")
         return notes
 
 
 def _error(rows: Sequence[Row]) -> Estimate:
-    outcomes = outcomes_of(rows)
+    outcomes = [each for each in outcomes_of(rows) if each.has_answer]
     problem_N = np.unique([each.problem for each in outcomes], return_inverse=True)[1]
     return rate(np.array([not each.correct for each in outcomes], dtype=float), problem_N).estimate
 

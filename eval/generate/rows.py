@@ -1,15 +1,11 @@
 """A row of the output: what is written for a problem, and what is read back from it."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from typing import Any
 
-import msgspec
-
 from liftrl.eval.generate.attempts import Attempt
-from liftrl.eval.generate.options import Vote
-from liftrl.eval.generate.plan import Plan
+from liftrl.eval.generate.settings import Settings
 from liftrl.eval.generate.threshold import Outcome
 from liftrl.eval.generate.vote import tally
 from liftrl.eval.runs.evaluation import Problem, storable
@@ -23,33 +19,6 @@ from liftrl.rewards.rules import RuleLabeller
 WRITTEN_BY = {"written_by": "liftrl generate"}
 UNANSWERABLE = "unanswerable"
 _OWN_COLUMNS = ("problem_id", "prompt", "images", "facts", *(field.name for field in fields(Gold)))
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    """What all rows of one file share. The model, the problems, the prompting and the gate stand as hashes."""
-
-    model: str
-    problems: str
-    prompting: str
-    gate: str | None
-    samples: int
-    vote: Vote
-    temperature: float
-    max_tokens: int
-    seed: int
-    backend: str
-    abstain_below: float | None = None
-
-    @classmethod
-    def of(cls, plan: Plan, model: str, problems: str, backend: str) -> "Settings":
-        prompting, gate = _hash(plan.prompting), _hash(plan.second_look) if plan.second_look else None
-        sampling = plan.samples, plan.vote, plan.temperature, plan.max_tokens, plan.seed
-        return cls(model, problems, prompting, gate, *sampling, backend)
-
-    def differences(self, row: Mapping[str, Any]) -> list[str]:
-        """The names of the settings that this row was not made with."""
-        return [name for name, value in asdict(self).items() if row["settings"].get(name) != value]
 
 
 def answer_row(problem: Problem, attempts: Sequence[Attempt], settings: Settings) -> Row:
@@ -90,7 +59,13 @@ def is_answer_row(row: Mapping[str, Any]) -> bool:
 
 def outcomes_of(rows: Sequence[Row]) -> list[Outcome]:
     """Of the rows that have a verdict."""
-    return [Outcome(row["problem_id"], row["confidence"], row["correct"]) for row in rows if row["correct"] is not None]
+    graded = (row for row in rows if row["correct"] is not None)
+    return [Outcome(row["problem_id"], row["confidence"], row["correct"], has_answer(row)) for row in graded]
+
+
+def has_answer(row: Row) -> bool:
+    """Whether the model gave one, even if it was then withheld."""
+    return any(attempt["group"] is not None for attempt in row["attempts"])
 
 
 def _prediction(trace: Trace) -> str | None:
@@ -109,7 +84,3 @@ def _attempt_json(attempt: Attempt, group: int | None) -> dict[str, Any]:
         "tokens": attempt.tokens,
         "cut_off": attempt.cut_off,
     }
-
-
-def _hash(record: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(record, order="sorted")).hexdigest()[:12]

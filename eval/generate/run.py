@@ -14,12 +14,14 @@ from liftrl.eval.generate.attempts import attempt_batch
 from liftrl.eval.generate.options import Options
 from liftrl.eval.generate.output import open_output, read_answers
 from liftrl.eval.generate.plan import Plan, make_plan
-from liftrl.eval.generate.problems import fingerprint, posed
+from liftrl.eval.generate.problems import posed
 from liftrl.eval.generate.result import Generated
-from liftrl.eval.generate.rows import Settings, answer_row, outcomes_of
+from liftrl.eval.generate.rows import answer_row, outcomes_of
+from liftrl.eval.generate.settings import Settings
 from liftrl.eval.generate.threshold import Outcome, fit_threshold, held_out_outcomes
 from liftrl.eval.runs.backend import Backend
-from liftrl.eval.runs.saved.model import SavedModel, find_model
+from liftrl.eval.runs.evaluation import Problem
+from liftrl.eval.runs.saved.model import find_model
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import build_section
 from liftrl.rewards.base.stored_files import read_run
@@ -27,12 +29,12 @@ from liftrl.rewards.files.annotated import check_output
 from liftrl.rewards.files.formats.rows import Source
 from liftrl.rewards.files.formats.table import Row
 from liftrl.rewards.files.problems import read_problems
+from liftrl.train.sampling.codec import Codec
+from liftrl.train.sampling.sampler import Sampler
 
 logger = logging.getLogger(__name__)
 # After this many samples without a confidence, the model is taken to state none.
 SAMPLES_TO_SEE_A_CONFIDENCE = 32
-# A threshold fitted on one file holds for another that differs only in these.
-_FREE_IN_A_FIT = ("problems", "seed", "backend", "abstain_below")
 
 
 def generate(
@@ -68,7 +70,11 @@ def generate(
     if saved.run == Path(model) and read_run(model).get("status", "finished") != "finished":
         logger.warning("%s has not finished, so its last whole checkpoint answers: %s.", model, saved.path)
     plan = make_plan(asked, saved.profile)
-    settings, threshold = Settings.of(plan, saved.fingerprint(), fingerprint(rows), asked.backend), None
+    codec = saved.codec(plan.prompting)
+    backend = Backend(asked.backend, asked.samples_at_once, asked.vllm_args, plan.filters, **saved.hub_options)
+    posed_problems = posed(rows, plan.prompting, codec)
+    backend.require_room(saved.path, saved.base, codec, posed_problems, plan.max_tokens)
+    settings, threshold = Settings.of(plan, asked, saved, codec, rows), None
     if asked.target_error is not None:
         outcomes = (
             _graded(Path(asked.fit_on).expanduser(), settings) if asked.fit_on else held_out_outcomes(saved, plan)
@@ -76,9 +82,10 @@ def generate(
         threshold = fit_threshold(outcomes, asked.target_error)
     settings = replace(settings, abstain_below=threshold.value if threshold else asked.abstain_below)
 
-    with open_output(path, settings, [str(row["problem_id"]) for row in rows]) as written:
+    with open_output(path, settings, [problem.id for problem in posed_problems]) as written, closing(backend):
         if (done := len(written.rows)) < len(rows):
-            batches = _batches(saved, rows, done, plan, settings, asked)
+            sampler = backend.open(saved.path, saved.base, codec)
+            batches = _batches(sampler, codec, posed_problems, done, plan, settings, asked.samples_at_once)
             by_confidence = plan.vote == "confidence" and (plan.samples > 1 or settings.abstain_below is not None)
             for batch in _once_a_confidence_is_seen(batches) if by_confidence and not done else batches:
                 written.add(batch)
@@ -86,22 +93,18 @@ def generate(
 
 
 def _batches(
-    model: SavedModel, rows: Sequence[Row], done: int, plan: Plan, settings: Settings, options: Options
+    sampler: Sampler, codec: Codec, problems: Sequence[Problem], done: int, plan: Plan, settings: Settings, at_once: int
 ) -> Iterator[list[Row]]:
     """The rows after the first `done`. A batch that a crash cut short is drawn again whole, for the same draws."""
-    codec = model.codec(plan.prompting)
-    problems, size = posed(rows, plan.prompting, codec), max(options.samples_at_once // plan.samples, 1)
-    with closing(Backend(options.backend, options.samples_at_once, options.vllm_args, **model.hub_options)) as backend:
-        sampler = backend.open(model.path, model.base, codec)
-        # A log file gets its progress too, but seldom.
-        interval = 0.1 if sys.stderr.isatty() else 30
-        with tqdm(total=len(problems), initial=done, unit=" problems", mininterval=interval) as bar:
-            for start in range(done - done % size, len(problems), size):
-                batch = problems[start : start + size]
-                pairs = list(zip(batch, attempt_batch(batch, start, sampler, codec, plan), strict=True))
-                new = [answer_row(problem, attempts, settings) for problem, attempts in pairs[max(done - start, 0) :]]
-                yield new
-                bar.update(len(new))
+    size = max(at_once // plan.samples, 1)
+    interval = 0.1 if sys.stderr.isatty() else 30  # A log file gets its progress too, but seldom.
+    with tqdm(total=len(problems), initial=done, unit=" problems", mininterval=interval) as bar:
+        for start in range(done - done % size, len(problems), size):
+            batch = problems[start : start + size]
+            pairs = list(zip(batch, attempt_batch(batch, start, sampler, codec, plan), strict=True))
+            new = [answer_row(problem, attempts, settings) for problem, attempts in pairs[max(done - start, 0) :]]
+            yield new
+            bar.update(len(new))
 
 
 def _once_a_confidence_is_seen(batches: Iterator[list[Row]]) -> Iterator[list[Row]]:
@@ -128,7 +131,7 @@ def _once_a_confidence_is_seen(batches: Iterator[list[Row]]) -> Iterator[list[Ro
 
 def _graded(path: Path, settings: Settings) -> list[Outcome]:
     rows = read_answers(path)
-    if changed := sorted({name for row in rows for name in settings.differences(row)} - {*_FREE_IN_A_FIT}):
+    if changed := sorted({name for row in rows for name in settings.differences_for_a_fit(row)}):
         raise InputError(
             f"{path} was made with other settings ({', '.join(changed)}), so a threshold fitted on it would not hold "
             "for these answers. Generate it again with the same ones."

@@ -10,7 +10,6 @@ from liftrl.eval.display.numbers import PERCENT, show
 from liftrl.eval.generate.plan import Plan
 from liftrl.eval.generate.vote import tally
 from liftrl.eval.runs.saved.model import SavedModel
-from liftrl.eval.runs.saved.profile import Prompting
 from liftrl.eval.stats.intervals import Estimate, rate
 from liftrl.rewards.base.errors import InputError
 
@@ -20,11 +19,12 @@ _FIT_ON = (
 
 
 class Outcome(NamedTuple):
-    """A graded answer."""
+    """A graded reply."""
 
     problem: str
     confidence: float | None
     correct: bool
+    has_answer: bool = True  # A reply without one is never counted as answered, at any threshold.
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,17 +43,24 @@ def fit_threshold(outcomes: Sequence[Outcome], target: float) -> Threshold:
     The error itself would not do: on new problems, a threshold that just meets the target misses it half of the time.
     An answer with no confidence counts as one of 0.
     """
-    if all(each.confidence is None for each in outcomes):
+    answers = [each for each in outcomes if each.has_answer]
+    if not answers:
         raise InputError(
-            f"The model stated no confidence in any of the {len(outcomes)} graded answers that --target_error is "
+            f"The model gave no answer in any of the {len(outcomes)} graded replies that --target_error is fitted on. "
+            "Check its prompt and its token limit."
+        )
+    if all(each.confidence is None for each in answers):
+        raise InputError(
+            f"The model stated no confidence in any of the {len(answers)} graded answers that --target_error is "
             "fitted on. Drop it, or abstain by agreement, with --samples K --vote majority."
         )
+    has_answer_N = np.array([each.has_answer for each in outcomes])
     confidence_N = np.array([each.confidence or 0.0 for each in outcomes])
     wrong_N = np.array([not each.correct for each in outcomes], dtype=float)
     problems, problem_N = np.unique([each.problem for each in outcomes], return_inverse=True)
     tried = []
-    for value in np.unique(confidence_N).tolist():
-        answered_N = confidence_N >= value
+    for value in np.unique(confidence_N[has_answer_N]).tolist():
+        answered_N = has_answer_N & (confidence_N >= value)
         error = rate(wrong_N[answered_N], problem_N[answered_N]).estimate
         tried.append(Threshold(value, float(answered_N.mean()), error, len(problems)))
         if _upper(tried[-1]) <= target:
@@ -77,8 +84,9 @@ def held_out_outcomes(model: SavedModel, plan: Plan) -> list[Outcome]:
         f"{fewest} samples a problem": plan.samples > fewest,
         f"temperature {held_out.temperature:g}": plan.temperature != held_out.temperature,
         f"{held_out.max_tokens} tokens": held_out.max_tokens not in (None, plan.max_tokens),
+        f"the filters {held_out.filters}" if held_out.filters else "no filters": plan.filters != held_out.filters,
         "no second look": plan.second_look is not None,
-        "the run's own prompt": plan.prompting != (model.profile.prompting or Prompting()),
+        "the run's own prompt": plan.prompting != model.profile.prompting_or_default,
     }
     if unlike := [name for name, differs in differences.items() if differs]:
         raise InputError(
@@ -89,8 +97,9 @@ def held_out_outcomes(model: SavedModel, plan: Plan) -> list[Outcome]:
     for problem, ballots in enumerate(held_out.problems):
         for start in range(0, len(ballots) - plan.samples + 1, plan.samples):
             speaker, confidence = tally(ballots[start : start + plan.samples], plan.vote)
-            if (correct := ballots[start + speaker].correct) is not None:
-                outcomes.append(Outcome(str(problem), confidence, correct))
+            group, _, correct = ballots[start + speaker]
+            if correct is not None:
+                outcomes.append(Outcome(str(problem), confidence, correct, group is not None))
     return outcomes
 
 

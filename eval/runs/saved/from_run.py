@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from liftrl.eval.runs.checkpoints import saved_models
 from liftrl.eval.runs.files import (
     EvaluatedSample,
     read_drift_settings,
@@ -14,8 +16,9 @@ from liftrl.eval.runs.files import (
     traces_path,
     track_folders,
 )
-from liftrl.eval.runs.saved.profile import PLACEHOLDER, Ballot, HeldOut, Prompting
-from liftrl.rewards.base.stored_files import HELD_OUT_FILE, read_run, read_stored_rows
+from liftrl.eval.runs.saved.profile import PLACEHOLDER, Ballot, HeldOut, Profile, Prompting, trained_profile
+from liftrl.rewards.base.fingerprint.record import read_fingerprint
+from liftrl.rewards.base.stored_files import FINAL_FOLDER, HELD_OUT_FILE, read_run, read_stored_rows
 from liftrl.rewards.checkers.equivalence import answer_groups
 from liftrl.rewards.files.fields.chat import content_text
 from liftrl.rewards.parsing.tags import read_tags
@@ -23,11 +26,31 @@ from liftrl.rewards.parsing.trace import parse_trace
 from liftrl.rewards.records import Tags, Text
 from liftrl.train.config.load import stored_tags
 from liftrl.train.prompts import default_system_prompt
+from liftrl.train.sampling.filters import filters_of
 
 
 def run_config(run: Path | None) -> dict[str, Any]:
     """Empty for a run that `liftrl train` did not make."""
     return dict(read_run(run).get("config") or {}) if run else {}
+
+
+def trained_with(run: Path, model: Path | None = None) -> Profile:
+    """How the trainer sampled and graded, by the fingerprint of `model` or of the run's last one, and by its config."""
+    folders = [model] if model else [run / FINAL_FOLDER, run, *(each.path for each in saved_models(run)[0][::-1])]
+    fingerprint, config = next(filter(None, map(read_fingerprint, folders)), None), run_config(run)
+    profile = trained_profile(fingerprint)
+    if fingerprint is None:
+        profile = replace(
+            profile,
+            temperature=float(config.get("temperature", profile.temperature)),
+            max_tokens=config.get("max_completion_length") or profile.max_tokens,
+            filters=filters_of(config),
+        )
+    return replace(profile, correctness=(config.get("reward") or {}).get("correctness") or profile.correctness)
+
+
+def run_filters(run: Path) -> dict[str, Any]:
+    return trained_with(run).filters
 
 
 def hub_options(run: Path | None, base_model: str | None, revision: str | None, trust: bool) -> dict[str, Any]:
@@ -64,7 +87,8 @@ def run_prompting(run: Path) -> Prompting | None:
     prompts = [row["prompt"] for row in rows]
     plain = all(isinstance(prompt, str) for prompt in prompts)
     tags = read_tags(next((row.get("tags") for row in rows), None))
-    return Prompting(_shared_system_prompt(prompts), PLACEHOLDER if plain else None, tags=tags)
+    options = trained_with(run).chat_template_kwargs
+    return Prompting(_shared_system_prompt(prompts), PLACEHOLDER if plain else None, options, tags=tags)
 
 
 def evaluation_of(run: Path, step: int | None) -> Path | None:
@@ -86,7 +110,10 @@ def run_held_out(run: Path, step: int | None, tags: Tags | None) -> HeldOut | No
         groups = answer_groups(traces, tasks.get(problem_id))
         pairs = zip(groups, (row.annotation for row in samples), strict=True)
         problems.append([Ballot(group, each.confidence, each.correct) for group, each in pairs])
-    return HeldOut(rows[0].temperature, read_drift_settings(folder).get("max_tokens"), problems) if rows else None
+    settings = read_drift_settings(folder)
+    # The callback samples as its trainer does. `track` records any filters that it used.
+    filters = run_filters(run) if folder == run else filters_of(settings.get("filters") or {})
+    return HeldOut(rows[0].temperature, settings.get("max_tokens"), problems, filters) if rows else None
 
 
 def _shared_system_prompt(prompts: Sequence[Text]) -> str | None:

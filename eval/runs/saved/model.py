@@ -1,7 +1,7 @@
 """What a MODEL argument stands for: a run, one of its checkpoints, an export, or any other model."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +24,16 @@ from liftrl.eval.runs.saved.from_run import (
     run_config,
     run_held_out,
     run_prompting,
+    trained_with,
 )
 from liftrl.eval.runs.saved.gates import run_gate, study_gate
 from liftrl.eval.runs.saved.profile import TEMPLATE_SWITCH, HeldOut, Profile, Prompting, model_profile, read_profile
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.fingerprint.record import read_fingerprint
 from liftrl.rewards.base.stored_files import BASE_FOLDER, FINAL_FOLDER, STUDY_FILE, STUDY_FOLDER
 from liftrl.train.run.checkpoints import checkpoint_step, list_checkpoints, read_trainer_state, why_incomplete
 from liftrl.train.sampling.codec import Codec
+from liftrl.train.sampling.models import load_codec
 
 _WEIGHTS = ("*.safetensors", "*model*.bin")
 _BLOCKS, _BLOCK_BYTES = 1024, 4096
@@ -50,13 +53,13 @@ class SavedModel:
         return (Path(self.path) / ADAPTER_CONFIG).exists()
 
     def held_out(self) -> HeldOut | None:
-        tags = (self.profile.prompting or Prompting()).tags
+        tags = self.profile.prompting_or_default.tags
         return run_held_out(self.run, self.step, tags) if self.run else self.profile.held_out
 
     def codec(self, prompting: Prompting) -> Codec:
         return prompting_codec(self.path, self.base, prompting, self.profile, self.hub_options)
 
-    def fingerprint(self) -> str:
+    def weights_hash(self) -> str:
         """Changes with the weights, and not with the folder that they lie in. Blocks of each file are read."""
         digest = hashlib.sha256()
         for name in filter(None, (self.path, self.base if self.is_adapter else None)):
@@ -120,8 +123,6 @@ def prompting_codec(
     model: str, base: str | None, prompting: Prompting, profile: Profile, loading: dict[str, Any]
 ) -> Codec:
     """A codec for prompts that `prompting` has made, to which an export's chat template must add nothing."""
-    from liftrl.eval.runs.backend import load_codec
-
     switch = {TEMPLATE_SWITCH: False} if profile.template_prompts else {}
     template_options = {**prompting.chat_template_kwargs, **switch}
     return load_codec(model, base, template_options, prompting.processor_kwargs, tags=prompting.tags, **loading)
@@ -144,15 +145,15 @@ def _final_step(run: Path, last_state: dict[str, Any]) -> int | None:
 
 
 def _run_profile(run: Path, model: Path, step: int | None, trainer_state: dict[str, Any]) -> Profile:
-    config, default = run_config(run), Profile()
+    config, trained = run_config(run), trained_with(run, model if read_fingerprint(model) else None)
     evaluated = read_drift_settings(folder) if (folder := evaluation_of(run, step)) else evaluated_with(run)
-    temperatures = evaluated.get("temperature"), config.get("temperature"), default.temperature
     # A run's study is of its final model.
     studied = (run / STUDY_FOLDER / STUDY_FILE).exists() and model == final_model(run)
-    return Profile(
-        run_prompting(run),
-        float(next(each for each in temperatures if each is not None)),
-        evaluated.get("max_tokens") or config.get("max_completion_length") or default.max_tokens,
-        run_gate(config, trainer_state) if config else None,
-        study_gate(run / STUDY_FOLDER) if studied else None,
+    return replace(
+        trained,
+        prompting=run_prompting(run),
+        temperature=float(evaluated.get("temperature", trained.temperature)),
+        max_tokens=evaluated.get("max_tokens") or trained.max_tokens,
+        run_gate=run_gate(config, trainer_state) if config else None,
+        study_gate=study_gate(run / STUDY_FOLDER) if studied else None,
     )

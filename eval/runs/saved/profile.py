@@ -7,11 +7,13 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.fingerprint.record import Fingerprint, read_fingerprint
 from liftrl.rewards.base.stored_files import read_stored
 from liftrl.rewards.files.fields.chat import content_text, user_text
 from liftrl.rewards.records import FORMAT_VERSION, Tags, Text
 from liftrl.train.prompts import SYSTEM_PROMPT, as_plain_text, default_system_prompt, with_system_prompt
 from liftrl.train.reconsider.styles import Style
+from liftrl.train.sampling.filters import filters_of
 
 PROFILE_FILE = "liftrl.json"
 PLACEHOLDER = "{prompt}"
@@ -85,6 +87,7 @@ class HeldOut:
     temperature: float
     max_tokens: int | None
     problems: list[list[Ballot]]
+    filters: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +99,28 @@ class Profile:
     study_gate: SecondLook | None = None
     held_out: HeldOut | None = None
     template_prompts: bool = False  # The chat template adds the prompt by itself, unless TEMPLATE_SWITCH is false.
+    filters: dict[str, Any] = field(default_factory=dict)  # Those that training sampled with, such as `top_p`.
+    chat_template_kwargs: dict[str, Any] = field(default_factory=dict)  # The trainer's, for want of a `prompting`.
+    tools: bool = False  # It was trained with tools or an environment.
+    correctness: str | None = None  # The function that graded it, if any. Only a name: it is never imported.
+
+    @property
+    def prompting_or_default(self) -> Prompting:
+        return self.prompting or Prompting(chat_template_kwargs=self.chat_template_kwargs)
+
+
+def trained_profile(fingerprint: Fingerprint | None) -> Profile:
+    """What a fingerprint says of using its model. Without one, the defaults."""
+    if fingerprint is None:
+        return Profile()
+    return Profile(
+        temperature=fingerprint.temperature,
+        max_tokens=fingerprint.max_tokens or Profile().max_tokens,
+        filters=filters_of(fingerprint.sampling),
+        chat_template_kwargs=fingerprint.chat_template_kwargs,
+        tools=fingerprint.tools,
+        correctness=fingerprint.correctness,
+    )
 
 
 def read_profile(folder: Path) -> Profile | None:
@@ -110,7 +135,7 @@ def read_profile(folder: Path) -> Profile | None:
 
 
 def model_profile(name: str | Path, revision: str | None = None) -> Profile:
-    """The profile of a model's folder or hub id. A model that is no export has the defaults."""
+    """The profile of a model's folder or hub id. A model that no trainer of ours saved has the defaults."""
     folder = Path(name)
     if not folder.exists():
         from transformers.utils import cached_file
@@ -119,7 +144,7 @@ def model_profile(name: str | Path, revision: str | None = None) -> Profile:
             folder = Path(cached_file(str(name), PROFILE_FILE, revision=revision) or folder / PROFILE_FILE).parent
         except (OSError, ValueError):  # If the model itself cannot be reached, loading it says so.
             return Profile()
-    return read_profile(folder) or Profile()
+    return read_profile(folder) or trained_profile(read_fingerprint(folder))
 
 
 def write_profile(folder: Path, profile: Profile) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from liftrl.rewards.base.fingerprint.measure import measure_logits, measure_tokens, sample_weights
-from liftrl.rewards.base.fingerprint.record import Logits, Tokens
+from liftrl.rewards.base.fingerprint.record import Fingerprint, Logits, Tokens
 
 # The error that rounding alone may give, as a share of the logits' spread. It is wide in half precision, where the
 # sampled weights are the finer test.
@@ -24,6 +24,10 @@ def tokens_differ(trained: Tokens, processing_class: Any, chat_template_kwargs: 
     return None if found == trained else "its tokenizer splits the same text into other tokens"
 
 
+def model_differs(trained: Fingerprint, model: Any, slack: float = 0.0) -> str | None:
+    return weights_differ(trained.weights, model, slack) or logits_differ(trained.logits, model)
+
+
 def logits_differ(trained: Logits, model: Any) -> str | None:
     if (size := model.config.get_text_config().vocab_size) <= max(*trained.ids, *trained.columns):
         return f"it has only {size:,} tokens"
@@ -35,7 +39,7 @@ def logits_differ(trained: Logits, model: Any) -> str | None:
     return f"its logits on a fixed prompt are off by {error:.1%} of their spread"
 
 
-def weights_differ(frozen: Mapping[str, list[float]], model: Any, slack: float = 0.0) -> str | None:
+def weights_differ(weights: Mapping[str, list[float]], model: Any, slack: float = 0.0) -> str | None:
     """Either side may hold the other's values in half precision. `slack` is a share of a weight's size."""
 
     def same(trained: torch.Tensor, found: torch.Tensor) -> bool:
@@ -46,7 +50,7 @@ def weights_differ(frozen: Mapping[str, list[float]], model: Any, slack: float =
         return bool(close) or torch.equal(trained.to(found.dtype), found) or any(map(trained.equal, rounded))
 
     samples = sample_weights(model)
-    names = [name for name in frozen if name in samples and not same(torch.tensor(frozen[name]), samples[name])]
+    names = [name for name in weights if name in samples and not same(torch.tensor(weights[name]), samples[name])]
     if not names:
         return None
     return f"it has other values in {names[0]}" + (f" and {len(names) - 1:,} more weights" if names[1:] else "")

@@ -7,9 +7,10 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from liftrl.rewards.base.fingerprint.record import FINGERPRINT_FILE, Fingerprint, sampling_filters, write_fingerprint
+from liftrl.rewards.base.fingerprint.record import FINGERPRINT_FILE, Fingerprint, write_fingerprint
 
 logger = logging.getLogger(__name__)
+_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 _MARK = "keeps_liftrl_fingerprint"
 
 
@@ -53,7 +54,7 @@ def take_fingerprint(trainer: Any) -> Fingerprint:
     sharded = trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled
     autocast = {"bf16": torch.bfloat16, "fp8": torch.bfloat16, "fp16": torch.float16}.get(accelerator.mixed_precision)
     probe = measure.probe_tokens(tokenizer, model.config)
-    with measure.sampling_frozen_weights(model, sharded) as frozen:
+    with measure.sampling_weights(model, sharded) as weights:
         # Not through DDP's wrapper, since many scripts call `save_model` on the main process alone.
         logits = measure.measure_logits(trainer.model_wrapped if sharded else model, *probe, args.device, autocast)
     for module in model.modules():
@@ -61,22 +62,32 @@ def take_fingerprint(trainer: Any) -> Fingerprint:
             module.reshard()  # The outermost stays gathered until a backward pass.
     if not all(math.isfinite(value) for row in logits.values for value in row):
         raise ValueError("the model's logits are not finite")
-    template_options, sampling = trainer.chat_template_kwargs or {}, args.generation_kwargs or {}
+    template_options = trainer.chat_template_kwargs or {}
+    sampling = _plain({name: getattr(args, name) for name in _SAMPLING} | (args.generation_kwargs or {}))
     dtype: Any = {torch.bfloat16: "bfloat16", torch.float16: "float16"}.get(model.dtype, "float32")
     return Fingerprint(
         tokens=measure.measure_tokens(trainer.processing_class, template_options),
         logits=logits,
-        frozen={name: values.tolist() for name, values in frozen.items() if values.isfinite().all()},
-        config=measure.config_of(model),
+        weights={name: _short(values) for name, values in weights.items() if values.isfinite().all()},
+        config=measure.config_json(model.config),
         dtype=dtype,
         seed=args.seed,
         chat_template_kwargs=_plain(template_options),
         eos_ids=[token for token in trainer.eos_token_ids if token is not None],
-        temperature=float(sampling.get("temperature", args.temperature)),
+        temperature=float(sampling.pop("temperature")),
         max_tokens=args.max_completion_length,
-        filters=_plain(sampling_filters(vars(args))),
+        sampling={name: value for name, value in sampling.items() if _numeric(value)},  # Text could be private.
         tools=bool(trainer.tools or trainer.environment_factories),
     )
+
+
+def _short(values: Any) -> list[float]:
+    """The fewest digits that give the same float32."""
+    return [float(str(value)) for value in values.float().numpy()]
+
+
+def _numeric(value: Any) -> bool:
+    return all(map(_numeric, value)) if isinstance(value, list) else isinstance(value, int | float)
 
 
 def _plain(settings: dict[str, Any]) -> dict[str, Any]:

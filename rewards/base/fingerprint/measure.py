@@ -4,10 +4,12 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from jinja2 import TemplateError
@@ -15,7 +17,7 @@ from jinja2 import TemplateError
 from liftrl.rewards.base.fingerprint.record import Dtype, Logits, Tokens, without_paths
 
 QUESTION = "A crate holds 12 rows of 7 pears, and 5 more lie on top. How many? 12*7=84, 84+5=89."
-_DAY = date(2025, 1, 1)  # Some chat templates write today's date.
+_ONE_DAY = SimpleNamespace(now=lambda: date(2025, 1, 1))  # Some chat templates write today's date.
 _POSITIONS, _LAST_TOKENS, _COLUMNS, _WEIGHTS = 32, 8, 8, 8
 _STRIDE = 2_654_435_761  # A prime, so that the sampled weights share no row or column.
 # What PEFT, FSDP, activation checkpointing and torch.compile add to a weight's name.
@@ -25,14 +27,10 @@ _WRAPPERS = re.compile(r"\b(base_model\.model|base_layer|original_module|_\w+_wr
 def measure_tokens(processing_class: Any, chat_template_kwargs: Mapping[str, Any]) -> Tokens:
     tokenizer = getattr(processing_class, "tokenizer", processing_class)
     content = QUESTION if tokenizer is processing_class else [{"type": "text", "text": QUESTION}]
-    options = {"tokenize": False, "add_generation_prompt": True, **chat_template_kwargs, "strftime_now": _DAY.strftime}
-    try:
-        chats = getattr(processing_class, "chat_template", None)
-        text = (
-            processing_class.apply_chat_template([{"role": "user", "content": content}], **options) if chats else None
-        )
-    except TemplateError:
-        text = None
+    options, text = {"tokenize": False, "add_generation_prompt": True, **chat_template_kwargs}, None
+    if getattr(processing_class, "chat_template", None):
+        with suppress(TemplateError), patch("transformers.utils.chat_template_utils.datetime", _ONE_DAY):
+            text = processing_class.apply_chat_template([{"role": "user", "content": content}], **options)
     return Tokens(
         text,
         None if text is None else list(tokenizer(text, add_special_tokens=False)["input_ids"]),
@@ -70,25 +68,25 @@ def measure_logits(model: Any, ids: list[int], columns: list[int], device: Any, 
     return Logits(ids, columns, [[float(f"{value:.6g}") for value in row] for row in rows], precision)
 
 
-def config_of(model: Any) -> dict[str, Any]:
-    return without_paths(json.loads(model.config.to_json_string(use_diff=False)))
+def config_json(config: Any) -> dict[str, Any]:
+    return without_paths(json.loads(config.to_json_string(use_diff=False)))
 
 
 def sample_weights(model: Any, count: int = _WEIGHTS) -> dict[str, torch.Tensor]:
     """Values at fixed places in each weight, by the weight's name in the bare model."""
     samples: dict[str, torch.Tensor] = {}
     for name, module in model.named_modules():
-        samples |= _own_weights(name, module, count, trainable=True)
+        samples |= _own_weights(name, module, count)
     return samples
 
 
 @contextmanager
-def sampling_frozen_weights(model: Any, sharded: bool) -> Iterator[dict[str, torch.Tensor]]:
-    """`sample_weights` of the frozen ones. A sharded layer is whole only as it runs, so run the model inside."""
+def sampling_weights(model: Any, sharded: bool) -> Iterator[dict[str, torch.Tensor]]:
+    """`sample_weights` of a live model. A sharded layer is whole only as it runs, so run the model inside."""
     samples: dict[str, torch.Tensor] = {}
 
     def sample(name: str, module: Any, *_: Any) -> None:
-        samples.update(_own_weights(name, module, _WEIGHTS, trainable=False))
+        samples.update(_own_weights(name, module, _WEIGHTS))
 
     with ExitStack() as hooks:
         for name, module in model.named_modules():
@@ -99,11 +97,11 @@ def sampling_frozen_weights(model: Any, sharded: bool) -> Iterator[dict[str, tor
         yield samples
 
 
-def _own_weights(prefix: str, module: Any, count: int, trainable: bool) -> dict[str, torch.Tensor]:
+def _own_weights(prefix: str, module: Any, count: int) -> dict[str, torch.Tensor]:
     samples = {}
     for name, weight in () if _is_quantized(module) else module.named_parameters(prefix, recurse=False):
         whole = type(weight.data) is torch.Tensor and weight.numel() and not weight.is_meta
-        if whole and weight.is_floating_point() and (trainable or not weight.requires_grad):
+        if whole and weight.is_floating_point():
             places = torch.arange(1, count + 1, device=weight.device) * _STRIDE % weight.numel()
             samples[_WRAPPERS.sub("", name)] = weight.detach().take(places).cpu()
     return samples

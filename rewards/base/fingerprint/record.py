@@ -15,26 +15,6 @@ from liftrl.rewards.records import FORMAT_VERSION
 
 FINGERPRINT_FILE = "liftrl_fingerprint.json"
 Dtype = Literal["float32", "bfloat16", "float16"]
-# The settings that change what is sampled, other than the temperature, each with the value that turns it off.
-NEUTRAL_FILTERS: dict[str, Any] = {
-    "top_k": 0,
-    "top_p": 1.0,
-    "min_p": 0.0,
-    "typical_p": 1.0,
-    "top_h": None,
-    "epsilon_cutoff": 0.0,
-    "eta_cutoff": 0.0,
-    "repetition_penalty": 1.0,
-    "presence_penalty": 0.0,
-    "frequency_penalty": 0.0,
-    "no_repeat_ngram_size": 0,
-    "min_new_tokens": 0,
-    "bad_words_ids": None,
-    "suppress_tokens": None,
-    "sequence_bias": None,
-    "stop_strings": None,
-}
-_VLLM_NAMES = {"stop": "stop_strings", "min_tokens": "min_new_tokens"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +42,7 @@ class Logits:
 class Fingerprint:
     tokens: Tokens
     logits: Logits
-    frozen: dict[str, list[float]]  # A few values of each weight that training left alone, which an adapter lacks.
+    weights: dict[str, list[float]]  # A few values of each: in half precision, a finer test than the logits.
     config: dict[str, Any]
     dtype: Dtype
     seed: int
@@ -70,7 +50,7 @@ class Fingerprint:
     eos_ids: list[int]
     temperature: float
     max_tokens: int | None
-    filters: dict[str, Any]
+    sampling: dict[str, Any]  # The trainer's other settings for it, such as `top_p`.
     tools: bool  # Rollouts had tools or an environment.
     correctness: str | None = None  # The name of the function that graded them, where liftrl's checker did not.
 
@@ -91,21 +71,6 @@ def read_fingerprint(folder: str | Path) -> Fingerprint | None:
 def write_fingerprint(folder: Path, fingerprint: Fingerprint) -> None:
     with atomic_open(folder / FINGERPRINT_FILE) as file:
         file.write(msgspec.json.encode({"format_version": FORMAT_VERSION, **msgspec.to_builtins(fingerprint)}) + b"\n")
-
-
-def sampling_filters(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The filters that are on in a `GRPOConfig`'s keys, by the names that transformers gives them.
-
-    >>> sampling_filters({"top_p": 0.5, "top_k": -1, "seed": 3, "generation_kwargs": {"stop": ["END"]}})
-    {'top_p': 0.5, 'stop_strings': ['END']}
-    """
-    given = {**settings, **(settings.get("generation_kwargs") or {})}
-    named = {_VLLM_NAMES.get(name, name): value for name, value in given.items()}
-    return {
-        name: value
-        for name, neutral in NEUTRAL_FILTERS.items()
-        if (value := named.get(name)) and value != neutral and (name, value) != ("top_k", -1)
-    }
 
 
 def without_paths(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,8 +8,10 @@ from recipes import read_rows
 from stored_runs import edit_json, stored_run
 
 from liftrl.eval.audit import audit
+from liftrl.eval.export import export
 from liftrl.eval.generate import generate
 from liftrl.eval.generate import run as run_module
+from liftrl.eval.generate.attempts import Attempt
 from liftrl.eval.runs.saved.model import find_model
 from liftrl.eval.runs.saved.profile import Prompting
 from liftrl.rewards.base.atomic import write_json, write_jsonl
@@ -146,6 +148,92 @@ def test_a_file_made_otherwise_is_refused_and_left_as_it_is(run):
         with pytest.raises(InputError, match=message):
             generate(run, PROBLEMS, out(run), **options)
         assert out(run).read_bytes() == text
+
+
+def test_a_resume_is_refused_after_anything_that_changes_rows_was_edited(run):
+    options, problems = {"max_tokens": 2, **QUICK}, [{**problem, "subject": "sums"} for problem in PROBLEMS[:3]]
+    generate(run, problems, out(run), **options)
+    out(run).write_bytes(torn := out(run).read_bytes()[:-9])
+
+    def refused(name, problems=problems):
+        with pytest.raises(InputError, match=rf"other settings \({name}\)"):
+            generate(run, problems, out(run), **options)
+        assert out(run).read_bytes() == torn
+
+    refused("columns", [*problems[:2], {**problems[2], "subject": "other"}])
+    refused("columns", [{**problem, "facts": ["A fact."]} for problem in problems])
+    for file, old, new, name in (
+        ("final/chat_template.jinja", "{%", "Hi{%", "chat_template, tokens"),
+        ("final/chat_template.jinja", "{%", "{% if messages | length > 1 %}Hi{% endif %}{%", "chat_template"),
+        ("final/generation_config.json", '"eos_token_id": 1', '"eos_token_id": 7', "tokens"),
+        ("final/config.json", "10000.0", "500.0", "model_config"),
+        ("run.json", '"config": {', '"config": {"top_p": 0.5, ', "filters"),
+    ):
+        text = (run / file).read_text()
+        (run / file).write_text(text.replace(old, new, 1))
+        refused(name)
+        (run / file).write_text(text)
+    assert len(generate(run, problems, out(run), **options).rows) == 3
+
+
+def test_a_file_of_an_earlier_release_is_resumed(run):
+    rows = generate(run, PROBLEMS[:3], max_tokens=2, **QUICK).rows
+    later = ("filters", "columns", "chat_template", "tokens", "model_config", "vllm_args", "plugins")
+    settings = {name: value for name, value in rows[0]["settings"].items() if name not in later}
+    write_jsonl(out(run), [{**rows[0], "format_version": 2, "settings": settings}])
+    assert generate(run, PROBLEMS[:3], out(run), max_tokens=2, **QUICK).rows[1:] == rows[1:]
+
+
+def test_a_row_with_no_answer_is_not_answered_and_not_wrong(run, monkeypatch):
+    texts = ["<answer>29</answer><confidence>0.6</confidence>", "<confidence>0.9</confidence>", "", "<think>2*"]
+    attempts = [[Attempt(parse_trace(text), 1, False)] for text in texts]
+    monkeypatch.setattr(run_module, "attempt_batch", lambda *_: attempts)
+    for options in ({}, {"abstain_below": 0.5}):
+        result = generate(run, PROBLEMS[:4], **options)
+        assert (result.coverage, result.error.value) == (0.25, 0) and "75" not in str(result)
+        assert "3 of 4 rows have no answer" in str(result)
+
+
+def test_held_out_samples_with_no_answer_are_not_wrong_in_a_threshold_or_on_the_card(run):
+    template = read_rows(run / "traces/step-000004.jsonl")[0]
+
+    def sample(problem, answers):
+        annotation = {**template["annotation"], "confidence": 0.9 - 0.1 * answers, "correct": answers}
+        return (
+            template
+            | {"problem_id": str(problem), "completion": "<answer>1</answer>" * answers}
+            | {"annotation": annotation}
+        )
+
+    write_jsonl(run / "traces/step-000004.jsonl", [sample(problem, problem % 4 == 0) for problem in range(160)])
+    fitted = generate(run, PROBLEMS[:2], target_error=0.1).threshold
+    assert (fitted.value, fitted.coverage, fitted.error.value) == (0.8, 0.25, 0)
+    card = (export(run, run.parent / "exported") / "README.md").read_text()
+    assert "| 0 | 25.0% | 0.0% |" in card and "| 0.9 | 0.0% |" in card
+
+
+def test_the_filters_of_the_run_are_sampled_with_and_a_threshold_needs_the_same(tmp_path):
+    run, plain = stored_run(tmp_path / "stored", top_p=1e-6), stored_run(tmp_path / "plain")
+
+    def texts(model, **options):
+        return [row["completion"] for row in generate(model, PROBLEMS, **QUICK | options).rows]
+
+    model = export(run, tmp_path / "model")
+    assert texts(run) == texts(model) == texts(plain, temperature=0) != texts(plain)
+    assert "`top_p=1e-06`" in (model / "README.md").read_text()
+    assert generate(model, PROBLEMS, target_error=0.97).rows[0]["settings"]["filters"] == {"top_p": 1e-6}
+    # As an earlier release's `track` left it: evaluated without the run's filters.
+    (tracked := run / "track/temperature-1").mkdir(parents=True)
+    for name in ("traces", "drift.jsonl", "drift_settings.json"):
+        (run / name).rename(tracked / name)
+    with pytest.raises(InputError, match="evaluation had no filters"):
+        generate(run, PROBLEMS, target_error=0.97)
+
+
+def test_a_prompt_that_is_too_long_is_named_before_any_weights_are_loaded(run, monkeypatch, capsys):
+    monkeypatch.setattr(run_module.Backend, "open", lambda *_: pytest.fail("weights were loaded"))
+    assert command(run, problems=[{"problem_id": "long", "question": "1+" * 600}, *PROBLEMS[:1]]) == 2
+    assert "the prompt of 'long' (1,202 tokens)" in capsys.readouterr().err and not out(run).exists()
 
 
 @pytest.mark.parametrize("words", [["--abstain_below", 0.5], ["--samples", 3]])
