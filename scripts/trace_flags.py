@@ -16,8 +16,9 @@ _COLUMNS = {
     "prompt": "the question, as text or chat",
     "context": "a passage that goes before the question",
     "completion": "the model's reply, or a list of replies",
+    "steps": "the model's reply as a list of steps",
     "thinking": "the model's thinking, if it is kept apart from the reply",
-    "messages": "a whole conversation",
+    "messages": "a whole conversation or episode",
     "answer": "the gold answer",
     "solution": "a worked solution",
     "facts": "a list of statements that a sound solution rests on",
@@ -59,7 +60,7 @@ def add_tags_flag(parser: argparse._ActionsContainer) -> None:
 
 def add_trace_flags(parser: argparse.ArgumentParser) -> None:
     reading = parser.add_argument_group("reading traces")
-    reading.add_argument("--split", metavar="NAME", help="of a hub data set or a folder")
+    reading.add_argument("--split", metavar="NAME", help="of a hub data set or a folder, or a workbook's sheet")
     reading.add_argument("--encoding", metavar="NAME", help="of a text file, such as cp1251 (default: detected)")
     names = ", ".join(benchmark.name for benchmark in BENCHMARKS)
     reading.add_argument("--benchmark", metavar="NAME", help=f"read the rows as one of: {names}")

@@ -1,6 +1,6 @@
 """Training and evaluation problems, from any source, under the column names that the trainer expects."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.fields.cells import read_statements, read_text
@@ -9,12 +9,12 @@ from liftrl.rewards.files.fields.columns import Columns, checked_overrides
 from liftrl.rewards.files.fields.images import open_image
 from liftrl.rewards.files.fields.problem import content_id, read_gold, read_prompt
 from liftrl.rewards.files.formats.rows import Source, source_name, table_rows
-from liftrl.rewards.files.formats.table import Origin, Row, Table
+from liftrl.rewards.files.formats.table import Origin, Row, Table, is_blank
 from liftrl.rewards.files.layouts.benchmarks import Benchmark, open_source
 
 SOURCE_ROW = "liftrl_source"
-_GOLD_ROLES = ("answer", "solution", "board", "unanswerable", "answerable")
-_RENAMED_ROLES = ("prompt", "messages", "options", "images", "task", "enumeration", *_GOLD_ROLES)
+_GOLD_ROLES = ("answer", "solution", "board", "unanswerable", "answerable", "task", "enumeration")
+_RENAMED_ROLES = ("prompt", "messages", "options", "images", *_GOLD_ROLES)
 
 
 def read_problems(
@@ -26,6 +26,8 @@ def read_problems(
     benchmark: str | None = None,
     encoding: str | None = None,
     need_answers: bool = True,
+    gold: bool = True,
+    keep: Collection[str] | None = None,
     keep_source: bool = False,
 ) -> list[Row]:
     """Read a file, a folder, a hub data set, a named benchmark, a `datasets.Dataset` or a list of dicts.
@@ -33,32 +35,44 @@ def read_problems(
     Every row has `problem_id`, `prompt` and `answer`, and keeps its other columns. `solution`, `task`, `board`,
     `enumeration`, `unanswerable`, `facts` and `images` are there if any row has them. `columns` names a column by
     its role. Gold answers are not judged here. They are text, or all lists if some row accepts several.
-    Without `need_answers`, a source may have no column for them. `keep_source` adds the row as it was read, under
-    `SOURCE_ROW`.
+
+    Without `need_answers`, a source may have no column for them, and its `solution` and `task` stay as they are.
+    Without `gold`, for tasks that your own function grades, only the prompt and its images are interpreted: every
+    other column stays as it is, under its own name, and `answer` is None unless the source has such a column.
+
+    `keep` names the other columns that you will read. The rest are dropped as each row is read, which saves the
+    memory of a data set's stored generations. `keep_source` adds the row as it was read, under `SOURCE_ROW`.
 
     >>> read_problems([{"Question": "2 + 2?", "label": 4}], columns={"answer": "label"})[0]["answer"]
     '4'
     """
     overrides = checked_overrides(columns)
+    if not gold:
+        overrides = dict.fromkeys(_GOLD_ROLES, "") | overrides
     tables, mapping = open_source(source, overrides, benchmark=benchmark, split=split, config=config, encoding=encoding)
     problems: list[Row] = []
     contents: dict[str, str] = {}
     for table in tables:
-        for problem, content in _read_table(table, overrides, mapping, need_answers):
-            if not keep_source:
-                del problem[SOURCE_ROW]
+        for problem, others, source_row, content in _read_table(table, overrides, mapping, need_answers, gold):
+            problem |= _only(others, keep)
+            if keep_source:
+                problem[SOURCE_ROW] = _only(source_row, keep)
             # Files number their problems from 0 again, and two problems must never share an id.
             if contents.setdefault(problem["problem_id"], content) != content:
                 problem["problem_id"] += f"/{content}"
             problems.append(problem)
     if not problems:
         raise InputError(f"{source_name(source)} has no rows. Give a data set with at least one problem.")
-    return _uniform(problems)
+    return _uniform(problems, gold)
 
 
-def _uniform(problems: list[Row]) -> list[Row]:
+def _only(row: Row, keep: Collection[str] | None) -> Row:
+    return row if keep is None else {name: cell for name, cell in row.items() if name in keep}
+
+
+def _uniform(problems: list[Row], gold: bool) -> list[Row]:
     """`Dataset.from_list` takes its columns from the first row alone, and allows each column one type."""
-    if {str, list} <= {type(problem["answer"]) for problem in problems}:
+    if gold and {str, list} <= {type(problem["answer"]) for problem in problems}:
         for problem in problems:
             answer = problem["answer"]
             if isinstance(answer, str | list):
@@ -72,47 +86,58 @@ def _absent(name: str) -> object:
 
 
 def _read_table(
-    table: Table, overrides: Mapping[str, str], mapping: Benchmark | None, need_answers: bool
-) -> list[tuple[Row, str]]:
+    table: Table, overrides: Mapping[str, str], mapping: Benchmark | None, need_answers: bool, gold: bool
+) -> Iterator[tuple[Row, Row, Row, str]]:
+    """Each problem, its other columns, the row that it came from, and the id of its content."""
     origin = table.origin
     layouts: dict[tuple[str, ...], Columns] = {}
-    problems: list[tuple[Row, str]] = []
+    answerable = False
     for number, source in table_rows(table):
         fields = mapping.read(source, origin.place(number)) if mapping else {}
         replaced = mapping.replaced if mapping else ()
         row = {name: cell for name, cell in source.items() if name not in replaced} | fields
         if (columns := layouts.get(tuple(row))) is None:
-            columns = layouts[tuple(row)] = Columns(row, {role: role for role in fields} | dict(overrides))
+            columns = Columns(row, {role: role for role in fields} | dict(overrides))
             if not columns.found["prompt"] and not columns.found["messages"]:
-                raise columns.missing("prompt", origin.place(number) if problems else origin.name)
+                raise columns.missing("prompt", origin.place(number) if layouts else origin.name)
+            layouts[tuple(row)] = columns
         try:
-            problem, content = _read_problem(row, columns, origin)
+            problem, content = _read_problem(row, columns, origin, gold)
         except InputError as error:
             raise InputError(f"{origin.place(number)}: {error}") from None
-        problem[SOURCE_ROW] = {name: cell for name, cell in source.items() if name not in columns.found["images"]}
-        problems.append((problem, content))
+        answerable = answerable or not problem.get("unanswerable")
+        if gold and not need_answers:
+            own = (name for name in ("solution", "task") if columns.found[name] == [name])
+            problem |= {name: row[name] for name in own if not is_blank(row[name])}
+        roles = _RENAMED_ROLES if gold else ("prompt", "messages", "images")
+        taken = {key for role in roles for key in columns.found[role]} | {*roles, "image", *problem}
+        others = {name: cell for name, cell in row.items() if name not in taken}
+        source = {name: cell for name, cell in source.items() if name not in columns.found["images"]}
+        yield problem, others, source, content
     if layouts:
         # JSON rows may leave out what they lack, so a column is missing only if no row has it.
         whole = Columns(dict.fromkeys(key for keys in layouts for key in keys), overrides)
         whole.require_overrides(origin.name)
         has_gold = any(whole.found[role] for role in ("answer", "solution", "board"))
-        if need_answers and not has_gold and not all(problem.get("unanswerable") for problem, _ in problems):
+        if gold and need_answers and answerable and not has_gold:
             raise whole.missing("answer", origin.name)
-    return problems
 
 
-def _read_problem(row: Row, columns: Columns, origin: Origin) -> tuple[Row, str]:
+def _read_problem(row: Row, columns: Columns, origin: Origin, gold: bool) -> tuple[Row, str]:
     """The problem, and the id of its content."""
     prompt, images = read_prompt(row, columns)
     if prompt is None or not (user_text(prompt) or images):
         raise InputError("the prompt is empty. Fill it in, or delete the row.")
-    gold = read_gold(row, columns, typed=origin.typed)
-    content = content_id(prompt, images, gold.get("board"))
-    problem = {"problem_id": read_text(columns.get(row, "id")) or content, "prompt": prompt, **gold}
+    if gold:
+        fields = read_gold(row, columns, typed=origin.typed)
+    else:
+        named = (role for role in _GOLD_ROLES if columns.overrides[role])
+        fields = {"answer": row.get("answer")} | {role: columns.get(row, role) for role in named}
+    content = content_id(prompt, images, fields.get("board") if gold else row.get("board"))
+    problem = {"problem_id": read_text(columns.get(row, "id")) or content, "prompt": prompt, **fields}
     if images:
         problem["images"] = [open_image(image, origin.folder) for image in images]
-    renamed = {key for role in _RENAMED_ROLES for key in columns.found[role]} | {*_RENAMED_ROLES, "image"}
     # A column of that name that holds no statements is the user's own, and stays as it is.
-    if columns.found["facts"] and (facts := read_statements(columns.get(row, "facts"))) is not None:
+    if gold and columns.found["facts"] and (facts := read_statements(columns.get(row, "facts"))) is not None:
         problem["facts"] = facts
-    return problem | {name: cell for name, cell in row.items() if name not in renamed and name not in problem}, content
+    return problem, content

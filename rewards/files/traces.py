@@ -23,8 +23,9 @@ from liftrl.rewards.files.layouts.paper_lines import (
     shared_annotation,
 )
 from liftrl.rewards.files.layouts.stored import OUR_KEY, our_annotation
+from liftrl.rewards.files.layouts.survey import surveyed
 from liftrl.rewards.files.layouts.tools import Tool
-from liftrl.rewards.files.layouts.trace_layout import TraceLayout
+from liftrl.rewards.files.layouts.trace_layout import Hints, TraceLayout
 from liftrl.rewards.parsing.tags import PARTS, read_tags
 from liftrl.rewards.records import Annotation, Gold, Tags, Text
 
@@ -164,6 +165,8 @@ def read_traces(
             yield row
         return
     overrides = checked_overrides(columns)
+    if overrides.get("steps") and overrides.get("completion"):
+        raise InputError("--steps_column and --completion_column both name the model's text. Give one of them.")
     tables, mapping = open_source(
         source, overrides, benchmark=benchmark, split=split, encoding=encoding, mix_splits=True
     )
@@ -178,8 +181,9 @@ def read_traces(
 class _Layouts(dict[tuple[str, ...], TraceLayout]):
     """A file's layouts by their keys, each worked out when its first row comes."""
 
-    def __init__(self, overrides: dict[str, str], origin: Origin) -> None:
+    def __init__(self, overrides: dict[str, str], origin: Origin, hints: Hints) -> None:
         self.overrides = overrides
+        self._hints = hints
         self.origin = origin
         self._seen_keys: dict[str, None] = {}
 
@@ -190,7 +194,7 @@ class _Layouts(dict[tuple[str, ...], TraceLayout]):
             self._seen_keys.update(dict.fromkeys(keys))
         if self.origin.fixed_columns:
             self.require_overrides()
-        layout = self[keys] = TraceLayout(keys, self.overrides, self.origin)
+        layout = self[keys] = TraceLayout(keys, self.overrides, self.origin, self._hints)
         return layout
 
     def require_overrides(self) -> None:
@@ -227,10 +231,11 @@ def _table_traces(
 ) -> Generator[TraceRow, None, bool]:
     """Returns whether the table had any rows."""
     origin = table.origin
-    layouts = _Layouts(overrides, origin)
+    records, hints = surveyed(table, overrides)
+    layouts = _Layouts(overrides, origin, hints)
     first_filter = FirstFilter(origin)
     expect_paper_lines = False
-    for number, record in table.records:
+    for number, record in records:
         if isinstance(record, bytes):
             if expect_paper_lines:
                 try:

@@ -10,7 +10,7 @@ from liftrl.rewards.parsing.thinking import open_thinking_at
 from liftrl.rewards.records import Text
 
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
-_TOOL_PART = re.compile("tool|function|result")
+_TOOL_PART = re.compile("tool|function|result|_call")
 _USER_TURN = re.compile(
     r"<\|im_start\|>user\b(?:<\|im_sep\|>)?|<\|start_header_id\|>user<\|end_header_id\|>|<start_of_turn>user\b"
     r"|<\|turn>user\b|<\|start\|>user<\|message\|>|<[|｜](?:[Uu]ser|USER_TOKEN)[|｜]>|\[INST\]|<user>"
@@ -159,7 +159,7 @@ def _content(content: Any) -> str:
         elif part.get("type") == "text":
             said.append(_content(_value(part)))
     reply = "".join(said)
-    return _thought("".join(thought), reply, finished=bool(reply) or calls) if thought else reply
+    return _thought("".join(thought), reply, finished=bool(reply) or calls) if any(thought) else reply
 
 
 def _value(part: Mapping[str, Any]) -> Any:

@@ -3,12 +3,11 @@
 import ast
 import re
 import warnings
-from decimal import Decimal
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.formats.json_values import decode
-from liftrl.rewards.files.formats.table import is_blank
+from liftrl.rewards.files.formats.table import is_blank, number_text
 
 # Spreadsheets write booleans in their user's language.
 _YES = {"true", "t", "yes", "y", "correct", "right", "pass", "passed", "wahr", "vrai", "verdadero", "vero"}
@@ -81,7 +80,4 @@ def read_text(value: Any) -> str | None:
     """A scalar as text, with no exponent for a checker to misread. None for an empty cell."""
     if is_blank(value):
         return None
-    if isinstance(value, float):
-        # Fifteen digits drop the noise of binary arithmetic, as in 0.30000000000000004.
-        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else format(Decimal(f"{value:.15g}"), "f")
-    return str(value).strip()
+    return number_text(value) if isinstance(value, float) else str(value).strip()

@@ -1,4 +1,4 @@
-"""Reading a cell as plain text or as chat messages, in OpenAI's or ShareGPT's form."""
+"""Reading a cell as plain text or as chat messages, whichever API or agent framework wrote them."""
 
 import re
 from collections.abc import Mapping
@@ -11,50 +11,126 @@ from liftrl.rewards.records import Text
 
 Message = dict[str, Any]
 
-_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant", "ai": "assistant"}
+_ROLES = {
+    **dict.fromkeys(("assistant", "gpt", "model", "bot", "chatbot", "ai", "agent"), "assistant"),
+    **dict.fromkeys(("user", "human", "customer"), "user"),
+    "system": "system",
+    "tool": "tool",
+}
+# These name the speaker only where they hold one of the roles above.
+_OTHER_ROLE_KEYS = ("speaker", "sender", "author", "source", "type")
+_CONTENT_KEYS = ("content", "value", "parts", "text", "message")
 _THOUGHTS = ("reasoning_content", "reasoning", "thinking")
-_SPELT_OUT = re.compile(r"""\s*\[?\s*\{\s*["'](?:role|content|from|value|reasoning_content|choices)["']""")
+_TOOL_RESULT = re.compile(r"(?:output|result|response|return)$")
+_SPELT_OUT = re.compile(
+    r"""\s*\[?\s*\{\s*["'](?:(?:role|content|from|value|reasoning_content|choices)["']"""
+    rf"""|.*?["']\s*:\s*["'](?:{"|".join(_ROLES)})["'])""",
+    re.DOTALL,
+)
 
 
-def read_turns(value: Any, column: str) -> Text | None:
-    """A string is returned unchanged, unless it spells out messages, as a CSV cell must."""
+def read_turns(value: Any, column: str, role: str = "assistant") -> Text | None:
+    """A string is returned unchanged, unless it spells out messages, as a CSV cell must.
+
+    `role` is that of a message which names none.
+    """
     if isinstance(value, str):
-        parsed = read_nested(value) if _SPELT_OUT.match(value) else None
-        return _messages(parsed) or value
+        return as_messages(value, role) or value
     if is_blank(value):
         return None
     if isinstance(value, int | float):
         return str(value)
     value = read_nested(value)
     if isinstance(value, list) and len(value) <= 1 and not any(isinstance(item, Mapping) for item in value):
-        return read_turns(value[0], column) if value else None
-    if messages := _messages(value):
+        return read_turns(value[0], column, role) if value else None
+    if messages := as_messages(value, role):
         return messages
     raise InputError(f"{column} holds {value!r:.60}, which is neither text nor chat messages. Name another column.")
 
 
-def _messages(value: Any) -> list[Message] | None:
-    if isinstance(value, Mapping):
-        choices = value.get("choices")  # A whole reply of an OpenAI-compatible server.
-        if isinstance(choices, list) and len(choices) == 1 and isinstance(choices[0], Mapping):
-            value = choices[0].get("message") or {"content": choices[0].get("text")}
-        value = [value]
-    if not isinstance(value, list | tuple) or not all(isinstance(turn, Mapping) for turn in value):
+def as_messages(value: Any, role: str = "assistant") -> list[Message] | None:
+    """None if the cell holds something else."""
+    if isinstance(value, str):
+        parsed = read_nested(value) if _SPELT_OUT.match(value) else None
+        spelt = None if isinstance(parsed, str) else as_messages(parsed, role)
+        # A reply may itself be JSON, such as {"name": "Ann", "role": "user"}.
+        said = (turn["role"] == role or (turn["role"] in _ROLES and turn["content"]) for turn in spelt or ())
+        return spelt if any(said) else None
+    value = read_nested(value)
+    items = _items(value) if isinstance(value, Mapping) else value
+    if not isinstance(items, list | tuple) or not all(isinstance(item, Mapping) for item in items):
         return None
-    if not all(("role" in turn or "content" in turn) or ("from" in turn and "value" in turn) for turn in value):
-        return None
-    messages = [_message(turn) for turn in value]
-    return messages if all(isinstance(message["content"], str | list) for message in messages) else None
+    messages: list[Message] = []
+    loose = False  # Whether the last item was a part outside any message.
+    for item in items:
+        if (turns := _turns(item, role)) is None:
+            return None
+        follows_part, loose = loose, _is_part(item)
+        # The Responses API lists one turn's reasoning, text and tool calls as items side by side.
+        if (loose or follows_part) and messages and messages[-1]["role"] == turns[0]["role"] == role:
+            messages[-1]["content"] = [*_parts(messages[-1]), *_parts(turns.pop(0))]
+        messages += turns
+    return messages
 
 
-def _message(turn: Mapping[str, Any]) -> Message:
+def is_conversation(items: list[Any]) -> bool:
+    """Whether a list is the turns of one trace, and not several traces."""
+    return any(isinstance(item, Mapping) and (role_of(item) or _is_part(item) or _is_step(item)) for item in items)
+
+
+def role_of(item: Mapping[str, Any]) -> str | None:
+    if named := item.get("role") or item.get("from"):
+        return _ROLES.get(str(named).lower(), str(named).lower())
+    roles = (_ROLES.get(cell.lower()) for key in _OTHER_ROLE_KEYS if isinstance(cell := item.get(key), str))
+    return next(filter(None, roles), None)
+
+
+def _is_part(item: Mapping[str, Any]) -> bool:
+    return isinstance(item.get("type"), str) and item["type"] != "message" and role_of(item) is None
+
+
+def _is_step(item: Mapping[str, Any]) -> bool:
+    return "action" in item and ("thought" in item or "observation" in item) and role_of(item) is None
+
+
+def _items(reply: Mapping[str, Any]) -> Any:
+    """The messages in a server's whole reply, or else the mapping as one message."""
+    choices = reply.get("choices") or reply.get("candidates")
+    if isinstance(choices, list) and len(choices) == 1 and isinstance(choice := choices[0], Mapping):
+        return [choice.get("message") or choice.get("content") or {"content": choice.get("text")}]
+    return next((reply[key] for key in ("output", "messages") if isinstance(reply.get(key), list)), [reply])
+
+
+def _turns(item: Mapping[str, Any], default_role: str) -> list[Message] | None:
     # Parquet gives every message, and every part of one, the keys of all the others, as nulls.
-    message = {key: cell for key, cell in turn.items() if cell is not None}
-    role = str(message.pop("role", None) or message.pop("from", "assistant")).lower()
-    content = message.pop("content") if "content" in message else message.pop("value", "")
+    cells = {key: cell for key, cell in item.items() if cell is not None}
+    for wrapper in ("data", "message"):
+        if isinstance(cells.get(wrapper), Mapping) and "content" in cells[wrapper]:
+            return _turns({"role": role_of(item), **cells[wrapper]}, default_role)
+    if _is_step(item):
+        said = cells.get("response") or "\n".join(str(cells[key]) for key in ("thought", "action") if cells.get(key))
+        seen = str(cells.get("observation", ""))
+        return [{"role": "assistant", "content": str(said)}, {"role": "tool", "content": seen}]
+    if _is_part(item):
+        return [{"role": "tool" if _TOOL_RESULT.search(item["type"]) else default_role, "content": [_part(cells)]}]
+    key = next((key for key in _CONTENT_KEYS if key in cells), None)
+    if key is None and role_of(item) is None and "content" not in item:
+        return None
+    role = role_of(item) or default_role
+    content = cells.pop(key) if key else ""
     if isinstance(content, list):
         content = list(map(_part, content))
-    return {"role": _ROLES.get(role, role), "content": content, **message}
+    elif not isinstance(content, str):
+        if role in ("system", "user", "assistant") and not isinstance(content, int | float):
+            return None
+        content = str(content)  # A tool may return anything.
+    rest = {key: cell for key, cell in cells.items() if key not in ("role", "from")}
+    return [{"role": role, "content": content, **rest}]
+
+
+def _parts(message: Message) -> list[Any]:
+    content = message["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
 def _part(part: Any) -> dict[str, Any]:
@@ -62,22 +138,26 @@ def _part(part: Any) -> dict[str, Any]:
     if not isinstance(part, Mapping):
         return {"type": "text", "text": str(part)}
     cells = {key: cell for key, cell in part.items() if cell is not None}
-    kind = cells.get("type")
+    # Gemini and Bedrock give a part no type. Its one key says what it is.
+    untyped = "reasoning" if cells.get("thought") else "text" if "text" in cells else next(iter(cells), "text")
+    kind = cells.setdefault("type", untyped)
     if kind in ("input_text", "output_text"):
         kind = cells["type"] = "text"
     if kind in ("text", "image", "image_url", *_THOUGHTS) and kind not in cells and "text" not in cells:
-        for key in ("value", "content"):
-            if key in cells:
-                cells[kind] = cells.pop(key)
+        if key := next((key for key in ("value", "content", "summary") if cells.get(key)), None):
+            cells[kind] = cells.pop(key)
+        if kind in _THOUGHTS and isinstance(cells.get(kind), list):
+            cells[kind] = "\n\n".join(str(_part(each).get("text", "")) for each in cells[kind])
     return cells
 
 
-def split_conversation(turns: Text | None) -> tuple[Text | None, Text | None]:
-    """The prompt, and what follows the last user turn."""
+def up_to_last_question(turns: Text | None) -> Text | None:
+    """A conversation without what follows its last user turn."""
     if turns is None or isinstance(turns, str):
-        return turns, None
-    end = max((i + 1 for i, turn in enumerate(turns) if turn["role"] in ("user", "system")), default=0)
-    return turns[:end] or None, turns[end:] or None
+        return turns
+    return (
+        turns[: max((i + 1 for i, turn in enumerate(turns) if turn["role"] in ("user", "system")), default=0)] or None
+    )
 
 
 def content_text(message: Mapping[str, Any]) -> str:

@@ -10,7 +10,14 @@ from liftrl.rewards.files.formats.table import Row, is_blank
 
 # For each role, groups of names, best first. Names within a group are equals: if they disagree, the row is ambiguous.
 USUAL_NAMES: dict[str, tuple[str, ...]] = {
-    "prompt": ("prompt", "question problem", "query", "instruction input clue", "prompts question_text input_text"),
+    "prompt": (
+        "prompt",
+        "question problem",
+        "query",
+        "instruction input clue",
+        "prompts question_text input_text",
+        "problem_statement responses_create_params.input",
+    ),
     "context": ("context passage",),
     "completion": (
         "first_pass",  # In TRL's table of a run with `Reconsider`, `completion` also holds the cue and the second pass.
@@ -18,6 +25,7 @@ USUAL_NAMES: dict[str, tuple[str, ...]] = {
         "completions responses outputs generations resps",
         "trace reasoning_trace model_solution generated_solution cot chain_of_thought",
     ),
+    "steps": ("steps", "reasoning_steps solution_steps model_output_steps model_solution_steps"),
     "messages": ("messages conversation conversations chat",),
     "thinking": ("reasoning_content", "thinking reasoning"),
     "answer": (
@@ -26,6 +34,7 @@ USUAL_NAMES: dict[str, tuple[str, ...]] = {
         "reward_model.ground_truth",
         "final_answer answers",
         "gts",
+        "golden_answers gold_answers",
     ),
     "solution": ("solution", "ground_truth_solution reference_solution gold_solution worked_solution"),
     "facts": ("facts",),
@@ -34,9 +43,11 @@ USUAL_NAMES: dict[str, tuple[str, ...]] = {
         "correctness_math_verify math_verify",
         "exact_match",
         "acc accuracy correctness_reward accuracy_reward",
+        "final_answer_correct answer_correct",
+        "passed resolved solved",
     ),
     "id": ("problem_id", "question_id", "prompt_id", "doc_hash", "unique_id", "doc_id"),
-    "row_id": ("id", "uuid", "pid", "idx", "index"),
+    "row_id": ("task_id", "instance_id", "id", "uuid", "pid", "idx", "index"),
     "benchmark": ("benchmark", "dataset", "data_source", "task_name"),
     "options": ("options", "choices"),
     "images": ("images", "image", "image_path image_paths image_file"),
@@ -67,6 +78,10 @@ def checked_overrides(columns: Mapping[str, str | None] | None) -> dict[str, str
         if name is not None:
             overrides[role] = name
     return overrides
+
+
+def is_usual_name(name: str, role: str) -> bool:
+    return _plain(name) in map(_plain, " ".join(USUAL_NAMES[role]).split())
 
 
 def is_column_name(name: str, overrides: Mapping[str, str]) -> bool:

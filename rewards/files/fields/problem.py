@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.fields.cells import is_error, read_flag, read_nested, read_text
-from liftrl.rewards.files.fields.chat import read_turns, split_conversation, user_text
+from liftrl.rewards.files.fields.chat import read_turns, up_to_last_question, user_text
 from liftrl.rewards.files.fields.choices import read_choices
-from liftrl.rewards.files.fields.columns import Columns
+from liftrl.rewards.files.fields.columns import Columns, is_usual_name
 from liftrl.rewards.files.fields.images import fingerprint, image_cells, lift_images
-from liftrl.rewards.files.formats.table import Row
+from liftrl.rewards.files.formats.table import Row, is_blank
 from liftrl.rewards.records import Text
 
 # What the lift paper's released rows have in place of their text.
@@ -21,29 +22,32 @@ _CSV_NULLS = ("nan", "null", "\\n", "<na>")
 _WORKED_ANSWER = re.compile(r"(.*)####[ \t]*([^\n]+)", re.DOTALL)
 
 
-def read_prompt(row: Row, columns: Columns) -> tuple[Text | None, list[Any]]:
-    """The prompt with its options, and its images, still unread."""
-    prompt = _question(row, columns)
+def read_prompt(row: Row, columns: Columns, opening: Text | None = None) -> tuple[Text | None, list[Any]]:
+    """The prompt with its options, and its images, still unread. `opening` is what came before an episode's turns."""
+    prompt = read_question(row, columns) or opening
+    if not prompt and opening is None:
+        prompt = up_to_last_question(read_turns(columns.get(row, "messages"), columns.name("messages")))
     images = image_cells(columns.get(row, "images"))
     if not prompt or prompt == OMITTED or is_error(prompt):
         return None, images
     context = columns.get(row, "context")
-    if isinstance(prompt, str) and isinstance(context, str) and context.strip() not in prompt:
-        prompt = f"{context.strip()}\n\n{prompt}"
+    if isinstance(prompt, str) and isinstance(context, str):
+        prompt = prompt if context.strip() in prompt else f"{context.strip()}\n\n{prompt}"
+    elif columns.overrides.get("context") and not is_blank(context):
+        raise InputError("--context_column needs the passage and the prompt as plain text. Put it into the prompt.")
     if choices := read_choices(columns.get(row, "options")):
         prompt = choices.added_to(prompt)
     prompt, inline_images = lift_images(prompt)
     return prompt, images or inline_images
 
 
-def _question(row: Row, columns: Columns) -> Text | None:
+def read_question(row: Row, columns: Columns) -> Text | None:
     names = columns.found["prompt"]
     if [name.lower() for name in names] == ["instruction", "input"]:  # Alpaca's two halves of one prompt.
         halves = [row[name] for name in names]
         if all(isinstance(half, str) for half in halves):
             return "\n\n".join(filter(None, halves))
-    prompt = read_turns(columns.get(row, "prompt"), columns.name("prompt"))
-    return prompt or split_conversation(read_turns(columns.get(row, "messages"), columns.name("messages")))[0]
+    return read_turns(columns.get(row, "prompt"), columns.name("prompt"), "user")
 
 
 def read_gold(row: Row, columns: Columns, *, typed: bool) -> Row:
@@ -55,6 +59,8 @@ def read_gold(row: Row, columns: Columns, *, typed: bool) -> Row:
     if not columns.found["answer"] and "answer" not in columns.overrides and not board:
         # TRL's own data sets keep the gold answer in `solution`; MATH has it boxed there.
         answer, solution = solution, None
+    if is_blank(columns.get(row, "task")):  # A task's own checker may expect the mapping.
+        answer = _unwrapped(answer)
     if isinstance(answer, str) and answer.startswith(("['", '["')):  # Accepted spellings; "[1, 2]" is an interval.
         answer = read_nested(answer)
     if isinstance(answer, list) and len(answer) <= 1:
@@ -86,6 +92,15 @@ def read_gold(row: Row, columns: Columns, *, typed: bool) -> Row:
         "unanswerable": unanswerable,
     }
     return {"answer": answer} | {name: value for name, value in fields.items() if value is not None}
+
+
+def _unwrapped(answer: Any) -> Any:
+    """The answer in {"target": [...]}. A mapping with more in it, such as a puzzle's numbers, stays whole."""
+    cell = read_nested(answer)
+    filled = {key: item for key, item in cell.items() if item is not None} if isinstance(cell, dict) else {}
+    if len(filled) == 1 and is_usual_name(str(key := next(iter(filled))), "answer"):
+        return _unwrapped(filled[key])
+    return answer if isinstance(answer, str) else cell
 
 
 def content_id(prompt: Text, images: Sequence[Any], board: Any = None) -> str:

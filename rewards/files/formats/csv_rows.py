@@ -1,9 +1,9 @@
-"""Rows from CSV and TSV, as people and spreadsheets save them. Every cell stays text."""
+"""Rows from CSV, TSV and plain text, as people and spreadsheets save them. Every cell stays text."""
 
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
 from liftrl.rewards.base.errors import InputError
@@ -11,35 +11,69 @@ from liftrl.rewards.files.formats.streams import Stream
 from liftrl.rewards.files.formats.table import MAX_ROW_BYTES, NumberedRows, Origin, Reading, too_large
 
 _DELIMITERS = ",;\t|"
-_HEAD_LINES = 50
+HEAD_LINES = 50
+_BARE_NAMES = re.compile(r"[^\W\d]\w*(?:[,;|][^\W\d]\w*)+")
 _DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
-def csv_rows(stream: Stream, origin: Origin, reading: Reading) -> NumberedRows:
+def csv_rows(stream: Stream, origin: Origin, reading: Reading, *, may_be_questions: bool) -> NumberedRows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     lines = _lines(stream, origin)
-    head = list(islice(lines, _HEAD_LINES))
+    head = list(islice(lines, HEAD_LINES))
     delimiter, skipped = _find_header(head, reading.is_column)
-    yield from reading.tidy(_rows(chain(head[skipped:], lines), origin, delimiter, skipped), origin, delimiter)
+    if may_be_questions and not _is_table(head, skipped, delimiter, reading.is_column):
+        yield from _questions(chain(head, lines), reading.is_column)
+    else:
+        cells = _cells(chain(head[skipped:], lines), origin, delimiter, skipped)
+        yield from reading.tidy(named_rows(cells, origin, delimiter), origin, delimiter)
 
 
-def _rows(lines: Iterator[str], origin: Origin, delimiter: str, skipped: int) -> NumberedRows:
+def _is_table(head: list[str], skipped: int, delimiter: str, is_column: Callable[[str], bool]) -> bool:
+    """Whether a line is surely a header. A question may begin with a column's name, as in "Answer, in one word"."""
+    header, *rows = [cells for cells in csv.reader(head[skipped:], delimiter=delimiter) if cells] or [[]]
+    known = sum(map(is_column, set(header)))
+    if known > 1 or "".join(head[:skipped]).strip():
+        return known > 1
+    whole_rows = rows[:-1] if len(head) == HEAD_LINES else rows
+    even = len(header) > 1 and all(len(cells) == len(header) for cells in whole_rows)
+    terse = known > 0 and all(len(cell.split()) <= 3 and "?" not in cell for cell in header)
+    return bool(_BARE_NAMES.fullmatch(delimiter.join(header))) or (even and (terse or delimiter == "\t"))
+
+
+def _questions(lines: Iterator[str], is_column: Callable[[str], bool]) -> NumberedRows:
+    """One question a line. The first line is a header only if it is a column's name."""
+    name = None
+    for number, line in enumerate(lines, 1):
+        if not (text := line.strip()):
+            continue
+        if name is None and (is_column(text) or is_column(text.lower().rstrip("s:"))):
+            name = text if is_column(text) else "prompt"
+        else:
+            name = name or "prompt"
+            yield number, {name: text}
+
+
+def _cells(lines: Iterator[str], origin: Origin, delimiter: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(lines, delimiter=delimiter, strict=True)
+    number = skipped + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = skipped + reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            raise too_large(origin.place(number)) from None
+        raise InputError(
+            f"{origin.place(number)}: broken quoting ({error}). In the row that starts on line {number}, "
+            'put each text in quotes and write a quote inside it as "".'
+        ) from None
+
+
+def named_rows(rows: Iterable[tuple[int, list[str]]], origin: Origin, delimiter: str) -> NumberedRows:
+    """The rows below the first, which names their cells."""
     header: list[str] = []
     names: list[str] = []
-    while True:
-        number = skipped + reader.line_num + 1
-        try:
-            cells = next(reader, None)
-        except csv.Error as error:
-            if "field limit" in str(error):
-                raise too_large(origin.place(number)) from None
-            raise InputError(
-                f"{origin.place(number)}: broken quoting ({error}). In the row that starts on line {number}, "
-                'put each text in quotes and write a quote inside it as "".'
-            ) from None
-        if cells is None:
-            return
+    for number, cells in rows:
         if cells == header or not any(cell.strip() for cell in cells):
             continue
         if not header:

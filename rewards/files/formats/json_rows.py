@@ -13,7 +13,19 @@ from liftrl.rewards.files.formats.streams import Stream
 from liftrl.rewards.files.formats.table import MAX_ROW_BYTES, NumberedRows, Origin, Position, Records, Row, too_large
 
 _SPACE = re.compile(r"[\s\ufeff]*")
-_WRAPPERS = ("data", "rows", "records", "samples", "examples", "results", "items", "traces", "problems", "questions")
+_WRAPPERS: tuple[str, ...] = (
+    "data",
+    "rows",
+    "records",
+    "samples",
+    "examples",
+    "results",
+    "items",
+    "traces",
+    "problems",
+    "questions",
+)
+_WRAPPERS += ("episodes", "rollouts", "simulations", "trajectories")
 _CHUNK_CHARS = 2**18
 _MAX_EMPTY_ROWS = 100_000
 
@@ -156,8 +168,11 @@ def _unwrapped(document: Row, origin: Origin) -> list[Any]:
     except (TypeError, ValueError):
         raise InputError(f'{origin.name}: a row of "data" does not match "columns". Export it again.') from None
     lists = [key for key, cell in document.items() if isinstance(cell, list) and cell and isinstance(cell[0], dict)]
-    lists = [key for key in lists if key.lower() in _WRAPPERS or not {"role", "from"} & document[key][0].keys()]
-    named = [key for key in lists if key.lower() in _WRAPPERS] or lists
+    named = [key for key in lists if key.lower() in _WRAPPERS]
+    chats = [key for key in lists if {"role", "from"} & document[key][0].keys()]
+    if not named and any(len(document[key]) > 1 for key in chats):
+        return [document]  # One episode, whose other lists are its tools or its steps.
+    named = named or [key for key in lists if key not in chats]
     if len(named) > 1:
         raise InputError(f"{origin.name} holds several lists of rows ({', '.join(named)}). Save one to its own file.")
     if named:

@@ -10,17 +10,27 @@ from typing import Any
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.formats.arrow_rows import arrow_rows, dataset_rows, parquet_rows
 from liftrl.rewards.files.formats.csv_rows import csv_rows
-from liftrl.rewards.files.formats.folders import DATA_SUFFIXES, choose_split, data_files, data_suffix
+from liftrl.rewards.files.formats.folders import (
+    DATA_SUFFIXES,
+    JSON_SUFFIXES,
+    WORKBOOK_SUFFIXES,
+    choose_split,
+    data_files,
+    data_suffix,
+    names_split,
+)
 from liftrl.rewards.files.formats.inspect_log import inspect_records
 from liftrl.rewards.files.formats.json_rows import decode_line, json_records
-from liftrl.rewards.files.formats.streams import CODE_PAGES, UNICODE, check_encoding, not_text, open_utf8
+from liftrl.rewards.files.formats.streams import check_encoding, open_utf8
 from liftrl.rewards.files.formats.table import NumberedRows, Origin, Reading, Records, Table
+from liftrl.rewards.files.formats.workbook import workbook_table
 
 # A path, a hub name, a `datasets` object, a data frame, or dicts.
 Source = str | os.PathLike[str] | Iterable[Any]
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+# A question may begin with a bracket too, as in "[Algebra] Solve ...".
+_JSON_START = re.compile(rb"""\s*(?:\[\s*)?\{\s*["'}]|\s*\[\s*["\]]""")
 
 
 def source_name(source: Source) -> str:
@@ -35,25 +45,37 @@ def read_tables(
     config: str | None = None,
     mix_splits: bool = False,
 ) -> Iterator[Table]:
-    """Each file of a source. `split` is ignored where there is nothing to choose from."""
+    """Each file of a source.
+
+    `mix_splits` is for traces, which are read whole unless `split` picks some. For problems, a source without splits
+    stands for whichever split a config names.
+    """
     check_encoding(reading.encoding)
+    picks = split if mix_splits and split != "train" else None
     if not isinstance(source, str | os.PathLike):
+        if picks and not isinstance(source, Mapping):
+            raise _no_splits(source, picks)
         yield _memory_table(source, source_name(source), split)
         return
     path = Path(source).expanduser()
-    if path.is_dir():
+    if path.exists():
         folder = path / config if config and (path / config).is_dir() else path
-        files = data_files(folder, split, mix_splits=mix_splits)
+        files = data_files(folder, split, mix_splits=mix_splits) if path.is_dir() else [path]
         for file in files:
-            yield _file_table(file, reading, alone=len(files) == 1)
-    elif path.exists():
-        yield _file_table(path, reading, alone=True)
+            table = _file_table(file, reading, split, alone=len(files) == 1)
+            if picks and not names_split(table.origin.name.removeprefix(str(path.parent)), picks):
+                raise _no_splits(source, picks)
+            yield table
     elif _HUB_NAME.fullmatch(str(source)) and data_suffix(path) not in DATA_SUFFIXES and not path.parent.is_dir():
         yield hub_table(str(source), config, split)
     else:
         raise InputError(
             f"{source} does not exist. Give a file, a folder, a benchmark's name or a hub id (owner/name)."
         )
+
+
+def _no_splits(source: Source, split: str) -> InputError:
+    return InputError(f"{source_name(source)} has no split or sheet named {split}. Leave out --split to read it all.")
 
 
 def table_rows(table: Table) -> NumberedRows:
@@ -95,30 +117,27 @@ def _checked(rows: Iterable[Any], origin: Origin) -> NumberedRows:
         yield number, {str(name): cell for name, cell in row.items()}
 
 
-def _file_table(path: Path, reading: Reading, *, alone: bool) -> Table:
+def _file_table(path: Path, reading: Reading, split: str | None, *, alone: bool) -> Table:
     origin = Origin(str(path), path.parent, fixed_columns=True, alone=alone)
     suffix = data_suffix(path)
     if suffix in (".parquet", ".pq"):
         return Table(origin, parquet_rows(path))
     if suffix in (".arrow", ".feather"):
         return Table(origin, arrow_rows(path))
+    if suffix in WORKBOOK_SUFFIXES:
+        return workbook_table(path, replace(origin, typed=False), reading, split)
     if suffix == ".eval":
         origin = replace(origin, fixed_columns=False)
         return Table(origin, inspect_records(path, origin))
     is_csv = suffix in (".csv", ".tsv")
-    origin = replace(origin, has_lines=True, typed=suffix in _JSON_SUFFIXES, fixed_columns=is_csv)
+    origin = replace(origin, has_lines=True, typed=suffix in JSON_SUFFIXES, fixed_columns=is_csv)
     return Table(origin, _text_records(path, origin, reading))
 
 
 def _text_records(path: Path, origin: Origin, reading: Reading) -> Records:
     suffix = data_suffix(path)
-    # JSON is Unicode by its standard, so a stray byte in it is damage and no sign of a code page.
-    candidates = UNICODE if suffix in _JSON_SUFFIXES else UNICODE + CODE_PAGES
-    with open_utf8(path, reading.encoding, candidates) as stream:
-        head = stream.peek()[:1024].lstrip()
-        if b"\0" in head[:64]:
-            raise not_text(path)
-        if suffix in _JSON_SUFFIXES or head.startswith(b'{"' if suffix in DATA_SUFFIXES else (b"{", b"[")):
+    with open_utf8(path, reading.encoding) as stream:
+        if suffix in JSON_SUFFIXES or _JSON_START.match(stream.peek()):
             yield from json_records(stream, origin, document=suffix == ".json")
         else:
-            yield from csv_rows(stream, origin, reading)
+            yield from csv_rows(stream, origin, reading, may_be_questions=suffix not in DATA_SUFFIXES)

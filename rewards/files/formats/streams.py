@@ -4,7 +4,6 @@ import codecs
 import gzip
 import io
 import logging
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,11 +15,9 @@ from liftrl.rewards.base.errors import InputError
 logger = logging.getLogger(__name__)
 
 _BLOCK_BYTES = 2**18
-_NOT_PLAIN = re.compile(rb"[^\x01-\x7f]")
-_BINARY_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"PAR1", b"%PDF")
-UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# What spreadsheets and editors save today. With KOI8, DOS and Mac ones too, a lone "×" or "÷" is taken for one.
-CODE_PAGES = (
+# What spreadsheets and editors save today. Given more, chardet confuses near twins, such as cp1251 and Mac Cyrillic.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp874"),
     *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
@@ -36,38 +33,22 @@ def check_encoding(encoding: str | None) -> None:
 
 
 @contextmanager
-def open_utf8(path: Path, encoding: str | None, candidates: tuple[str, ...]) -> Iterator[Stream]:
-    """The file's content, in `encoding` or else the likeliest of `candidates`. It is read once, so a pipe will do."""
+def open_utf8(path: Path, encoding: str | None) -> Iterator[Stream]:
+    """The file's content as UTF-8. It is read once, so a pipe will do."""
     with ExitStack() as stack:
         try:
             source: Any = stack.enter_context(path.open("rb", buffering=_BLOCK_BYTES))
             if source.peek(2).startswith(b"\x1f\x8b"):
                 source = stack.enter_context(gzip.GzipFile(fileobj=source))
-            if source.peek(8).startswith(_BINARY_MARKS):
-                raise not_text(path)
-            blocks = _utf8_blocks(source, path, encoding, candidates)
-            yield stack.enter_context(io.BufferedReader(_Joined(blocks), _BLOCK_BYTES))
+            yield stack.enter_context(io.BufferedReader(_Joined(_utf8_blocks(source, path, encoding)), _BLOCK_BYTES))
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{path} is a damaged or cut-off gzip file ({error}). Copy it again.") from error
 
 
-def not_text(path: Path) -> InputError:
-    return InputError(f"{path} is not a text file. Save it as JSONL, JSON, CSV, TSV or .parquet.")
-
-
-def _utf8_blocks(source: Stream, path: Path, encoding: str | None, candidates: tuple[str, ...]) -> Iterator[bytes]:
+def _utf8_blocks(source: Stream, path: Path, encoding: str | None) -> Iterator[bytes]:
     line = 1
     block = source.read(_BLOCK_BYTES)
-    if not encoding:
-        # Plain ASCII says nothing of the encoding, and a file's first accent may come after megabytes of it.
-        while block and block.isascii() and b"\0" not in block:
-            yield block
-            line += block.count(b"\n")
-            block = source.read(_BLOCK_BYTES)
-        if not block:
-            return
-        block += source.read(_BLOCK_BYTES)
-        encoding = _detected(block, path, candidates)
+    encoding = encoding or _detected(block, path)
     decoder = codecs.getincrementaldecoder(encoding)()
     try:
         text = decoder.decode(block).removeprefix("\ufeff")
@@ -80,24 +61,24 @@ def _utf8_blocks(source: Stream, path: Path, encoding: str | None, candidates: t
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].decode(encoding, "replace").count("\n")
         raise InputError(
-            f"{path}:{line}: not {encoding.upper()} text. Name its encoding with --encoding, or fix line {line}."
+            f"{path}:{line}: not {encoding.upper()} text. Name its encoding with --encoding, such as cp1252 "
+            "(Western European), cp1250 (Central European) or cp1251 (Cyrillic). Or save it as UTF-8."
         ) from None
 
 
-def _detected(block: bytes, path: Path, candidates: tuple[str, ...]) -> str:
+def _detected(block: bytes, path: Path) -> str:
+    """UTF-8 unless chardet is sure of another. Text in a code page is not valid UTF-8, so the reading then stops."""
     import chardet
 
-    # chardet weighs only the start of what it is given.
-    first = _NOT_PLAIN.search(block)
-    sample = block[max(0, first.start() - 256) if first else 0 :]
-    found = chardet.detect(
-        sample, max_bytes=len(sample), include_encodings=candidates, no_match_encoding="utf-8", compat_names=False
-    )["encoding"]
-    if found is None or found == "ascii":
+    found = chardet.detect(block, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False)
+    encoding = found["encoding"]
+    if encoding is None and b"\0" in block:
+        raise InputError(f"{path} is not a text file. Save it as JSONL, JSON, CSV, TSV, .xlsx or .parquet.")
+    if encoding is None or encoding == "ascii" or found["confidence"] < chardet.MINIMUM_THRESHOLD:
         return "utf-8"
-    if not found.startswith("utf"):
-        logger.warning("%s is not UTF-8, and is read as %s. If its text looks wrong, give --encoding.", path, found)
-    return found
+    if not encoding.startswith("utf"):
+        logger.warning("%s is not UTF-8, and is read as %s. If its text looks wrong, give --encoding.", path, encoding)
+    return encoding
 
 
 class _Joined(io.RawIOBase):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ class Table:
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """What the reader of a text file must be told."""
+    """What the reader of a text file or a workbook must be told."""
 
     encoding: str | None
     is_column: Callable[[str], bool]  # Knows column names when it sees them, which tells a header from a title.
@@ -55,6 +56,11 @@ def too_large(place: str) -> InputError:
         f"{place}: the row is larger than the limit of {MAX_ROW_BYTES // 2**20} MiB. "
         "Write JSONL with one row a line, and give images as paths."
     )
+
+
+def number_text(value: float) -> str:
+    """With no exponent for a checker to misread. Fifteen digits drop the noise in 0.30000000000000004."""
+    return str(int(value)) if value.is_integer() and abs(value) < 2**53 else format(Decimal(f"{value:.15g}"), "f")
 
 
 def is_blank(value: Any) -> bool:

@@ -11,7 +11,7 @@ from string import ascii_uppercase
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.fields.cells import read_flag, read_nested, read_text
-from liftrl.rewards.files.fields.columns import is_column_name
+from liftrl.rewards.files.fields.columns import cell_at, is_column_name
 from liftrl.rewards.files.fields.spreadsheet import tidied
 from liftrl.rewards.files.formats.rows import Source, hub_table, read_tables, table_rows
 from liftrl.rewards.files.formats.table import NumberedRows, Reading, Row, Table, is_blank
@@ -184,6 +184,18 @@ def _find(name: str) -> Benchmark | None:
     return None
 
 
+def _requiring(nested: Mapping[str, str], table: Table) -> NumberedRows:
+    """A mistyped name inside a nested column would otherwise read as empty cells."""
+    filled: dict[str, bool] = {}
+    for number, row in table_rows(table):
+        for role, name in nested.items():
+            if not filled.get(role) and name not in row and name.partition(".")[0] in row:
+                filled[role] = cell_at(row, name) is not None
+        yield number, row
+    if role := next((role for role, found in filled.items() if not found), ""):
+        raise InputError(f"No row of {table.origin.name} has anything at {nested[role]}. Fix --{role}_column.")
+
+
 def open_source(
     source: Source,
     overrides: Mapping[str, str],
@@ -208,4 +220,6 @@ def open_source(
     else:
         reading = Reading(encoding, partial(is_column_name, overrides=overrides), partial(tidied, overrides=overrides))
         tables = read_tables(source, reading, split=split, config=config, mix_splits=mix_splits)
+    if nested := {role: name for role, name in overrides.items() if "." in name}:
+        tables = (Table(table.origin, _requiring(nested, table)) for table in tables)
     return (map(mapping.only_its_rows, tables) if mapping else tables), mapping

@@ -108,12 +108,7 @@ def _openai_batch(row: Row) -> Row:
     if choice := _item(row, "response.body.choices"):
         reply = {"choices": [choice]}
     elif output := cell_at(row, "response.body.output"):  # The Responses API.
-        parts = [
-            {"type": "reasoning" if item["type"] == "reasoning" else "text", "text": part.get("text") or ""}
-            for item in output
-            for part in item.get("content") or item.get("summary") or ()
-        ]
-        reply = [{"role": "assistant", "content": parts}]
+        reply = {"output": output}
     return {"completion": reply, "row_id": row["custom_id"]}
 
 

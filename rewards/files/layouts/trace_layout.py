@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.fields.cells import is_error, read_flag, read_nested, read_text
-from liftrl.rewards.files.fields.chat import read_turns, split_conversation
-from liftrl.rewards.files.fields.columns import Columns
-from liftrl.rewards.files.fields.problem import OMITTED, content_id, read_prompt
-from liftrl.rewards.files.formats.table import Origin, Position, Row
+from liftrl.rewards.files.fields.chat import content_text, is_conversation, read_turns, user_text
+from liftrl.rewards.files.fields.columns import Columns, cell_at
+from liftrl.rewards.files.fields.problem import OMITTED, content_id, read_prompt, read_question
+from liftrl.rewards.files.formats.table import Origin, Position, Row, is_blank
+from liftrl.rewards.files.layouts.episodes import Turns, ends_with, split_episode
 from liftrl.rewards.files.layouts.lm_eval import harness_prompt, harness_replies, is_harness_row
 from liftrl.rewards.files.layouts.stored import OUR_KEY, PAPER_KEY, UNJUDGED, paper_annotation
 from liftrl.rewards.files.layouts.tools import TOOL_KEYS, find_tool
@@ -17,14 +19,24 @@ from liftrl.rewards.records import Annotation, Text
 
 _COUNTER = re.compile(r"\D{0,8}\d{1,8}")
 # Names that mean the model's text only in a file that has nothing better.
-_LAST_RESORTS = ("prediction", "pred", "model_answer", "text", "content")
+_PREDICTIONS = ("prediction", "pred", "model_answer")
+_LAST_RESORTS = (*_PREDICTIONS, "text", "content")
+
+
+@dataclass(slots=True)
+class Hints:
+    """What a file's first rows show, and its column names do not."""
+
+    columns: dict[str, str] = field(default_factory=dict)  # By role.
+    examples: Turns = ()  # The worked examples that its conversations begin with.
 
 
 class TraceLayout:
     """Worked out once for all the rows of a file that have the same keys."""
 
-    def __init__(self, keys: tuple[str, ...], overrides: Mapping[str, str], origin: Origin) -> None:
+    def __init__(self, keys: tuple[str, ...], overrides: Mapping[str, str], origin: Origin, hints: Hints) -> None:
         self.origin = origin
+        self._examples = hints.examples
         self.columns = columns = Columns(
             keys, {TOOL_KEYS[key]: key for key in keys if key in TOOL_KEYS} | {**overrides}
         )
@@ -32,16 +44,25 @@ class TraceLayout:
         self.tool = find_tool(columns)
         # Without the last resorts below, by which a tool's `pred` would pass for the user's own completion.
         self.named_columns = Columns(keys, overrides) if self.tool else columns
+        hinted = {role: names for role, name in hints.columns.items() if (names := columns.named(name))}
+        steps = found["steps"] if "steps" in overrides else hinted.get("steps", [])
+        found.update({role: names for role, names in hinted.items() if not found[role]})
+        if steps and "steps" not in overrides and any(map(columns.named, _PREDICTIONS)):
+            found["thinking"] = steps
+        elif steps:
+            found["completion"] = steps
         if not found["completion"] and not found["messages"] and "completion" not in overrides:
             found["completion"] = next(filter(None, map(columns.named, _LAST_RESORTS)), [])
             if not found["completion"]:
                 found["completion"], found["thinking"] = found["thinking"], []
+        self._joins_steps = any(key in steps or "steps" in key.lower() for key in found["completion"])
+        self._ids_are_tasks = "id" in hinted
         self.has_text = bool(found["completion"] or found["messages"])
         self.is_ours = OUR_KEY in columns.keys
         self.is_paper = PAPER_KEY in columns.keys
         self.is_harness = is_harness_row(columns.keys)
         self.overrides_verdict = bool(overrides.get("correct"))
-        self.text_key = self._only_key("completion") if not found["thinking"] else None
+        self.text_key = self._only_key("completion") if not (found["thinking"] or found["messages"]) else None
         self._id_key = self._only_key("id")
         self._benchmark_key = self._only_key("benchmark")
         # A bare number means the same problem only within one file; the harness numbers each task from 0.
@@ -55,18 +76,26 @@ class TraceLayout:
     def samples(self, row: Row) -> Iterable[Row]:
         """The row itself, or a copy for each completion where it lists several."""
         columns = self.columns
-        key = next((key for key in columns.found["completion"] if row.get(key) is not None), None)
-        if key is None:
+        keys = columns.found["completion"] or columns.found["messages"]
+        key = next((key for key in keys if row.get(key) is not None), None)
+        if key is None or self._joins_steps:
             return [row]
         cell = harness_replies(row) if self.is_harness and key == "resps" else row[key]
         if not self.origin.typed and key.lower().endswith("s"):
             cell = read_nested(cell)
-        if not isinstance(cell, list) or _is_conversation(cell) or (len(cell) <= 1 and not isinstance(row[key], str)):
+        if not isinstance(cell, list) or is_conversation(cell) or (len(cell) <= 1 and not isinstance(row[key], str)):
             return [row]
-        verdicts = {name: read_nested(row[name]) for name in columns.found["correct"] if name in row}
+        if not columns.found["completion"] and not all(isinstance(each, list) for each in cell):
+            return [row]
+        verdicts = {name: read_nested(cell_at(row, name)) for name in columns.found["correct"]}
         for name, each in verdicts.items():
             if isinstance(each, list) and len(each) != len(cell):
                 raise InputError(f"{key} has {len(cell)} completions but {name} has {len(each)} verdicts. Match them.")
+            if len(cell) > 1 and not isinstance(each, list) and not is_blank(each) and self._needs_its_verdict(key):
+                raise InputError(
+                    f"{key} has {len(cell)} items but {name} has one verdict. If they are the steps of one trace, give "
+                    f'--steps_column {key}. If they are several traces, give --correct_column "".'
+                )
         # One verdict for several completions is a vote's or the best one's, and belongs to none of them.
         shared = len(cell) > 1
         if not cell:
@@ -81,27 +110,52 @@ class TraceLayout:
             for i, completion in enumerate(cell)
         )
 
+    def _needs_its_verdict(self, key: str) -> bool:
+        """Only a list under a plural name is surely several traces, and a verdict that was asked for must be used."""
+        return self.overrides_verdict or not (key.lower().endswith("s") or self.tool)
+
+    def turns(self, row: Row) -> Text | None:
+        """The model's text, or the whole conversation that holds it."""
+        columns, named = self.columns, self.columns.overrides
+        cell = columns.get(row, "completion")
+        reply = read_turns(_joined(cell) if self._joins_steps else cell, columns.name("completion"))
+        if not columns.found["messages"] or (reply is not None and (named.get("completion") or named.get("steps"))):
+            return reply
+        chat = read_turns(read_nested(columns.get(row, "messages")), columns.name("messages"))
+        if isinstance(chat, str) and chat.strip() and named.get("messages"):
+            raise InputError(f"{named['messages']} holds text and not chat messages. Name it with --completion_column.")
+        if chat is None or isinstance(chat, str):
+            return reply
+        asked_for = named.get("messages") and any(turn["role"] == "assistant" for turn in chat)
+        # An episode's file often repeats the last reply in a column of its own.
+        return chat if reply is None or asked_for or ends_with(chat, reply) else reply
+
+    def _split(self, row: Row) -> tuple[Text | None, Text | None]:
+        """What the conversation begins with, if the row has one, and the completion."""
+        turns = self.turns(row)
+        if turns is None or isinstance(turns, str):
+            return None, turns
+        opening, rest = split_episode(turns, read_question(row, self.columns), self._examples)
+        return (None if self.columns.found["completion"] and not opening else opening), rest or None
+
     def completion(self, row: Row) -> Text | None:
-        columns = self.columns
-        completion = read_turns(columns.get(row, "completion"), columns.name("completion"))
-        if completion is None:
-            _, completion = split_conversation(read_turns(columns.get(row, "messages"), columns.name("messages")))
-        elif not isinstance(completion, str):
-            # Some files keep the whole conversation under the completion's name.
-            _, completion = split_conversation(completion)
-        if completion == OMITTED or is_error(completion):
+        completion = self._split(row)[1]
+        if completion is None or completion == OMITTED or is_error(completion):
             return None
-        thinking = columns.get(row, "thinking")
-        if isinstance(thinking, str) and isinstance(completion, str) and _is_separate(thinking.strip(), completion):
-            return [{"role": "assistant", "reasoning_content": thinking, "content": completion}]
+        thinking = _joined(self.columns.get(row, "thinking"))
+        named = self.columns.overrides.get("thinking")
+        if not isinstance(thinking, str) or not (named or isinstance(completion, str)):
+            return completion
+        first, *rest = [{"role": "assistant", "content": completion}] if isinstance(completion, str) else completion
+        if _is_separate(thinking.strip(), content_text(first), named=bool(named)):
+            return [{**first, "reasoning_content": thinking}, *rest]
         return completion
 
     def prompt(self, row: Row) -> tuple[Text | None, list[Any]]:
-        prompt, images = read_prompt(row, self.columns)
+        opening = None if read_question(row, self.columns) else self._split(row)[0]
+        prompt, images = read_prompt(row, self.columns, opening)
         if prompt is None and self.is_harness:
             return harness_prompt(row), images
-        if prompt is None and isinstance(cell := self.columns.get(row, "completion"), list):
-            prompt, _ = split_conversation(read_turns(cell, self.columns.name("completion")))
         return (None if prompt == OMITTED else prompt), images
 
     def paper(self, row: Row) -> Annotation | None:
@@ -130,8 +184,15 @@ class TraceLayout:
         if given and not (self._counters_collide and _COUNTER.fullmatch(given)):
             return given
         prompt, images = self.prompt(row)
-        if prompt:
-            return content_id(prompt, images, self.columns.get(row, "board"))
+        if given and self._ids_are_tasks:
+            # A simulated user words one task anew each time. The system prompt tells one set of tasks from another.
+            system = (
+                content_text(turn) for turn in prompt or () if isinstance(turn, dict) and turn["role"] == "system"
+            )
+            return f"{content_id(' '.join(system), ())}/{given}"
+        board = self.columns.get(row, "board")
+        if prompt and (user_text(prompt) or images or board):
+            return content_id(prompt, images, board)
         # Only now a plain `id`, which as often numbers the traces as the problems.
         given = given or read_text(self.columns.get(row, "row_id"))
         if given is None:
@@ -140,10 +201,12 @@ class TraceLayout:
         return f"{scope}/{given}" if scope else given
 
 
-def _is_conversation(cell: list[Any]) -> bool:
-    return any(isinstance(turn, Mapping) and ("role" in turn or "from" in turn) for turn in cell)
+def _joined(cell: Any) -> Any:
+    """A list of steps as one text. Any other cell comes back unchanged."""
+    steps = read_nested(cell)
+    return "\n\n".join(steps) if isinstance(steps, list) and all(isinstance(step, str) for step in steps) else cell
 
 
-def _is_separate(thinking: str, completion: str) -> bool:
-    # A short cell without a space is a setting, such as "true" or "high".
-    return " " in thinking and thinking not in completion and "</think>" not in completion
+def _is_separate(thinking: str, completion: str, *, named: bool) -> bool:
+    is_setting = not named and thinking.isascii() and " " not in thinking  # Such as "true" or "high".
+    return not is_setting and thinking not in completion and "</think>" not in completion

@@ -1,5 +1,6 @@
 import base64
 import io
+import tracemalloc
 
 import pytest
 from PIL import Image
@@ -7,7 +8,7 @@ from trace_files import delimited, jsonl, write
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.checkers import gold_from_row, gold_problem
-from liftrl.rewards.files.problems import read_problems
+from liftrl.rewards.files.problems import SOURCE_ROW, read_problems
 from liftrl.rewards.files.traces import read_traces
 
 
@@ -203,3 +204,52 @@ def test_a_facts_column_that_holds_something_else_is_kept_as_it_is():
     assert one(row)["facts"] == [["a", 1]]
     with pytest.raises(InputError, match="row 1: the facts are"):
         _ = next(read_traces([row])).facts
+
+
+CODE_TASK = {
+    "prompt": "def double(n):\n",
+    "solution": "    #### The body\n    return 2 * n\n",
+    "tests": ["assert double(1) == 2\n"],
+    "task": {"name": " double "},
+}
+
+
+def test_a_code_task_keeps_its_columns_as_they_are():
+    assert CODE_TASK.items() <= one(CODE_TASK, need_answers=False).items()
+    row = {**CODE_TASK, "answer": [2], "expected": " N/A\n", "board": [[0, 1]], "facts": "a\nb", "answerable": 3}
+    problem = one(row, gold=False)
+    assert problem == {"problem_id": problem["problem_id"], **row}
+    assert one(row, gold=False, columns={"answer": "expected"})["answer"] == " N/A\n"
+
+
+@pytest.mark.parametrize("options", [{"need_answers": False}, {"gold": False}])
+def test_humaneval_comes_through_unchanged(data_file, data_rows, options):
+    problems = read_problems(data_file("problems_humaneval"), **options)
+    for problem, row in zip(problems, data_rows("problems_humaneval"), strict=True):
+        assert problem == {"problem_id": problem["problem_id"], "answer": None, **row}
+
+
+@pytest.mark.parametrize("options", [{"keep": ["level"]}, {"benchmark": "openr1-math"}])
+def test_columns_that_are_not_kept_are_never_held(tmp_path, options):
+    rows = ({"problem": f"{i}?", "answer": i, "level": 1, "generations": ["word " * 4000]} for i in range(1000))
+    path = write(tmp_path, "t.jsonl", jsonl(rows))
+    read_problems(write(tmp_path, "imports.jsonl", jsonl([CODE_TASK])))
+    tracemalloc.start()
+    problems = read_problems(path, **options)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert list(problems[-1]) == ["problem_id", "prompt", "answer", "level"]
+    assert peak < path.stat().st_size / 5
+
+
+def test_keep_applies_to_the_source_row_too():
+    row = {"Question": "p", "Gold": 4, "level": 1}
+    assert one(row, keep_source=True)[SOURCE_ROW] == row
+    assert one(row, keep_source=True, keep=["Gold"])[SOURCE_ROW] == {"Gold": 4}
+
+
+def test_a_wrapped_gold_answer_is_unwrapped_and_a_puzzles_mapping_is_not():
+    assert one({"prompt": "p", "ground_truth": {"target": ["a", "b"]}})["answer"] == ["a", "b"]
+    assert one({"prompt": "p", "ground_truth": "{'target': ['a']}"})["answer"] == "a"
+    for row in ({"answer": {"target": 24, "numbers": [4, 6]}}, {"answer": {"target": 24}, "task": "mine"}):
+        assert one({"prompt": "p", **row})["answer"] == row["answer"]

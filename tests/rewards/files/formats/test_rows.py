@@ -54,7 +54,7 @@ SAME_ROWS = {
     "wandb.table.json": json.dumps({"columns": list(COLUMNS), "data": [list(row.values()) for row in TRACES]}),
     "plain.csv": CSV,
     "excel.csv": "\ufeff" + CSV.replace("\n", "\r\n"),
-    "windows.csv": CSV.encode("cp1252"),
+    "commas.txt": CSV,
     "semicolons.csv": delimited(TRACES, ";"),
     "declared.csv": "sep=|\n" + delimited(TRACES, "|"),
     "title.csv": "Run 7, final; answer\n\nExported today,,,\n" + CSV,
@@ -131,7 +131,8 @@ def test_half_a_surrogate_pair_is_replaced_and_offsets_hold(tmp_path):
         ("t.jsonl", "", r"t\.jsonl has no rows"),
         ("t.jsonl.gz", gzip.compress(JSONL.encode())[:-20], "cut-off gzip"),
         ("t.parquet", b"PAR1 and no more", r"t\.parquet is damaged"),
-        ("t.xlsx", b"PK\x03\x04...", "not a text file"),
+        ("t.xlsx", b"PK\x03\x04...", r"t\.xlsx is damaged"),
+        ("t.zip", b"PK\x03\x04\x14\0\0\0", "not a text file"),
     ],
 )
 def test_a_broken_file_is_named_with_its_line(tmp_path, name, content, message):
@@ -184,13 +185,56 @@ def test_only_halves_of_surrogate_pairs_are_replaced(text):
 
 @pytest.mark.parametrize(("name", "encode"), [("t.jsonl", jsonl), ("t.json", json.dumps), ("t.csv", delimited)])
 def test_reading_holds_a_small_part_of_the_file(tmp_path, name, encode):
-    path = write(tmp_path, name, encode([{"prompt": "p", "completion": "word " * 2000}] * 2000))
+    path = write(tmp_path, name, encode([{"prompt": "p", "completion": "word " * 2000}] * 3000))
     tracemalloc.start()
     count = sum(1 for _ in read_traces(path))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert count == 2000
+    assert count == 3000
     assert peak < path.stat().st_size / 5
+
+
+@pytest.mark.parametrize("header", ["", "question\n", "\ufeffQuestions:\r\n\r\n"])
+@pytest.mark.parametrize(
+    "questions",
+    [
+        ["What is 2 + 2?", "Add 1, 2 and 3.", 'What does "nil" mean; zero?'],
+        ["Answer, in one word, this", "Name a question, problem or query"],
+        ["[Algebra] Solve x = 1.", '"Why?" he asked. Who?'],
+        ["{1, 2} has how many subsets?"],
+        ["Hello, world", "Hello, moon"],
+    ],
+)
+def test_a_text_file_has_one_question_a_line(tmp_path, header, questions):
+    path = write(tmp_path, "q.txt", header + "\n".join(questions) + "\n\n")
+    for source in (path, tmp_path):
+        assert [row["prompt"] for row in read_problems(source, need_answers=False)] == questions
+
+
+@pytest.mark.parametrize("content", ["q,a\nWhy?,4\n", "The task\tThe key\nWhy?\t4\n"])
+def test_a_table_in_a_text_file_is_not_taken_for_questions(tmp_path, content):
+    with pytest.raises(InputError, match="has no prompt column"):
+        read_problems(write(tmp_path, "q.txt", content), need_answers=False)
+
+
+def test_what_a_folder_holds_besides_its_rows_is_named(tmp_path, caplog):
+    write(tmp_path, "train.jsonl", JSONL)
+    write(tmp_path, "test.jsonl", JSONL)
+    write(tmp_path, "a.png", "")
+    assert len(read_problems(tmp_path)) == 3
+    assert not caplog.text
+    for name in ("more.jsonl", "more.ods", "more.txt", "more_results.json"):
+        write(tmp_path, name, JSONL)
+    assert len(read_problems(tmp_path)) == 3
+    assert "more.jsonl, more.ods, more.txt, more_results.json." in caplog.text
+
+
+def test_a_split_that_traces_do_not_have_is_refused(tmp_path):
+    path = write(tmp_path, "run/dev.jsonl", JSONL)
+    assert read(path, split="dev") == TRACES
+    for source in (path, TRACES, write(tmp_path, "other/a.jsonl", JSONL).parent):
+        with pytest.raises(InputError, match="no split or sheet named test"):
+            read(source, split="test")
 
 
 def test_a_folder_is_read_in_natural_order_without_its_metadata(tmp_path):

@@ -20,32 +20,43 @@ def rows(prompt, plain_rows=0):
     return [PLAIN] * plain_rows + [{**PLAIN, "prompt": prompt, "completion": "4"}]
 
 
-@pytest.mark.parametrize("plain_rows", [0, 600])
 @pytest.mark.parametrize(
     ("encoding", "prompt"),
     [
-        ("cp1251", RUSSIAN),
-        ("gbk", "小明有五个苹果，他吃了两个，还剩下几个苹果？"),
+        ("cp1251", RUSSIAN * 3),
+        ("gbk", "小明有五个苹果，他吃了两个，还剩下几个苹果？" * 3),
         ("cp932", "りんごが五つあります。二つ食べると、残りはいくつですか。"),
         ("utf-16", RUSSIAN),
         ("utf-8", "é"),
         ("utf-8", "\x1b[0m +AGE- ~{ab~}"),
-        *(("cp1252", prompt) for prompt in WESTERN),
     ],
 )
-def test_a_csv_is_decoded_wherever_its_first_accent_comes(tmp_path, caplog, encoding, prompt, plain_rows):
-    path = write(tmp_path, "t.csv", delimited(rows(prompt, plain_rows)).encode(encoding))
+def test_a_csv_is_decoded_where_its_encoding_is_clear(tmp_path, caplog, encoding, prompt):
+    path = write(tmp_path, "t.csv", delimited(rows(prompt)).encode(encoding))
     assert read_problems(path)[-1]["prompt"] == prompt
     assert ("--encoding" in caplog.text) is not encoding.startswith("utf")
 
 
-def test_one_polish_sentence_is_read_alone_but_needs_its_encoding_named_after_english(tmp_path, caplog):
-    polish = "Jaka jest długość łuku, jeśli promień wynosi pięć?"
-    assert read_problems(write(tmp_path, "t.csv", delimited(rows(polish)).encode("cp1250")))[0]["prompt"] == polish
-    path = write(tmp_path, "late.csv", delimited(rows(polish, 600)).encode("cp1250"))
-    read_problems(path)
-    assert "late.csv is not UTF-8" in caplog.text
-    assert read_problems(path, encoding="cp1250")[-1]["prompt"] == polish
+@pytest.mark.parametrize("plain_rows", [0, 600])
+@pytest.mark.parametrize(
+    ("encoding", "prompt"),
+    [
+        ("cp1251", "да"),
+        ("cp1250", "Łódź"),
+        ("cp1257", "Rīga"),
+        ("koi8-r", RUSSIAN),
+        *(("cp1252", prompt) for prompt in WESTERN),
+    ],
+)
+def test_an_unclear_encoding_is_asked_for(tmp_path, encoding, prompt, plain_rows):
+    path = write(tmp_path, "t.csv", delimited(rows(prompt, plain_rows)).encode(encoding))
+    with pytest.raises(InputError, match=rf"t\.csv:{plain_rows + 2}: not UTF-8 text.*--encoding"):
+        read_problems(path)
+    assert read_problems(path, encoding=encoding)[-1]["prompt"] == prompt
+
+
+def test_utf8_may_begin_after_any_length_of_ascii(tmp_path):
+    assert read_problems(write(tmp_path, "t.csv", delimited(rows(RUSSIAN, 600))))[-1]["prompt"] == RUSSIAN
 
 
 @pytest.mark.parametrize("padding", range(2**18 - 18, 2**18 - 12))
