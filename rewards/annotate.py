@@ -41,6 +41,11 @@ def annotate_traces(
     return list(map(_annotation, traces, correct, labeller.label(traces, correct, images)))
 
 
+def labelling_failed(labels: Labels) -> bool:
+    """Whether a labeller was asked about behaviours and decided none, as when a judge refuses a long trace."""
+    return bool(labels.behaviors) and all(label is None for label in labels.behaviors.values())
+
+
 def _annotation(trace: Trace, correct: bool | None, labels: Labels) -> Annotation:
     return Annotation(correct, trace.answer, trace.confidence, labels, trace.abstains)
 
@@ -247,7 +252,7 @@ def _count(job: _Job, annotation: Annotation, ours: Verdict | None, regrade: boo
         counts.file_verdicts += 1
     if job.kept is not None:
         counts.stored += 1
-    elif all(label is None for label in annotation.labels.behaviors.values()) and job.completion:
+    elif labelling_failed(annotation.labels) and job.completion:
         counts.add("failed_labels", job.place)
     if ours is None:
         return

@@ -44,9 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--lift-reference",
         "--lift_reference",
-        choices=("baseline", "paper"),
-        default="baseline",
-        help="whose lifts the gap uses (default: baseline)",
+        choices=("evidence", "baseline", "paper"),
+        default="evidence",
+        help="whose lifts the gap uses (default: evidence, from both sides)",
     )
     parser.add_argument(
         "--corrected_by",

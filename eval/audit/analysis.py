@@ -13,10 +13,10 @@ from liftrl.eval.audit.better_labels import BetterLabels, better_labels
 from liftrl.eval.audit.notes import comparison_notes, correction_notes, summary_notes
 from liftrl.eval.audit.result import AuditResult, Group
 from liftrl.eval.audit.selection import NO_VALUE, Where, missing_column, natural_order, select, value_of
-from liftrl.eval.gap import LiftReference
+from liftrl.eval.gap import LiftReference, check_lift_reference
 from liftrl.eval.stats.table import ScorerInfo, TableBuilder, TraceTable
 from liftrl.eval.summary import Summary, summarize
-from liftrl.rewards.annotate import annotate_rows
+from liftrl.rewards.annotate import annotate_rows, labelling_failed
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.counts import Counts
 from liftrl.rewards.files.formats.rows import Source
@@ -40,7 +40,7 @@ def audit(
     *,
     where: Where | None = None,
     baseline_where: Where | None = None,
-    lift_reference: LiftReference = "baseline",
+    lift_reference: LiftReference = "evidence",
     labeller: Labeller | None = None,
     regrade: bool = False,
     columns: Mapping[str, str] | None = None,
@@ -114,8 +114,7 @@ def audit_rows(
     better: BetterLabels | None = None,
 ) -> AuditResult:
     """`audit`, of rows that are already being read. `better` must have watched them before any was left out."""
-    if lift_reference not in ("baseline", "paper"):
-        raise InputError(f"lift_reference is {lift_reference!r}. Use 'baseline' or 'paper'.")
+    check_lift_reference(lift_reference)
     labeller, better = labeller or RuleLabeller(), better or BetterLabels()
     # Both are opened before either is labelled, so that a mistyped path costs no judge's time.
     rows, baseline_rows = _opened(rows), None if baseline_rows is None else _opened(baseline_rows)
@@ -176,6 +175,8 @@ def _label(
     annotated = annotate_rows(rows, labeller, regrade=regrade, workers=workers, counts=counts, scorers=scorers)
     for row, annotation, labels in better.added(annotated):
         length = row.length
+        if labels and labelling_failed(labels):
+            counts.add("failed_labels", row.place)
         if annotation.labels.labeller == PAPER_LABELLER:
             # Its labels say nothing of confidence or abstention, so its many rows can skip the gold answer.
             builder.add(row.problem_id, annotation, length, unread=True, better=labels)

@@ -64,7 +64,7 @@ def comparison_notes(summary: Summary, before: Summary, shared: int) -> Iterator
             f"The sample's {summary.prompts:,} prompts and the baseline's {before.prompts:,} have "
             f"{shared:,} in common, so amplification may partly show how the prompts differ."
         )
-    fix = "" if summary.gap_reference == "paper" else " --lift-reference paper needs no lifts from the baseline."
+    fix = " The default --lift-reference uses the lifts of both sides." * (summary.lift_reference == "baseline")
     if summary.gap.value is None:
         yield f"There is no gap: it needs two behaviours whose lifts differ, labelled on both sides.{fix}"
         return
@@ -72,6 +72,10 @@ def comparison_notes(summary: Summary, before: Summary, shared: int) -> Iterator
         return
     in_gap = {name for name, behavior in summary.behaviors.items() if behavior.reference_lift is not None}
     left_out = [name for name in summary.behaviors if name not in in_gap]
+    if summary.lift_reference == "evidence":
+        if left_out:
+            yield f"The gap leaves out {', '.join(left_out)}: one side or both have no trace on which it is decided."
+        return
     within = summary.gap_reference == "within_prompt"
     thin = [
         name

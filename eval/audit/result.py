@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from liftrl.eval.display.gap import gap_text
 from liftrl.eval.summary import Summary
 from liftrl.rewards.files.counts import Counts
 
@@ -29,8 +30,10 @@ class AuditResult:
 
     def to_json(self) -> dict[str, Any]:
         """What `liftrl audit --json` prints."""
+        figures = self.summary.to_json()
         return {
-            **self.summary.to_json(),
+            **figures,
+            "gap_text": gap_text(figures),
             "counts": {**self.counts.to_json(), **self.summary.counts},
             "baseline": self.baseline.to_json() if self.baseline else None,
             "by": self.by,

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from liftrl.eval.audit.result import AuditResult
-from liftrl.eval.display.labels import CORRECTED, labels_note
+from liftrl.eval.display.gap import gap_text
+from liftrl.eval.display.labels import CORRECTED, failures_note, labels_note
 from liftrl.eval.display.terminal import UNKNOWN, cell, paragraphs, table, wrap
 from liftrl.eval.stats.intervals import ENOUGH_PROMPTS, Estimate
 from liftrl.eval.summary import BehaviorSummary, Summary
@@ -28,7 +29,9 @@ def render(result: AuditResult) -> str:
             heading = _wrap(f"== {result.by} = {group.name} ==")
             blocks += [heading, *_summary(group.summary)]
         blocks += [_wrap(f"== All groups by {result.by} =="), _groups(result)]
-    notes = filter(None, [labels_note(result.summary.to_json()), *result.notes])
+    row = result.summary.to_json()
+    failures = failures_note(row) if result.summary.counts["with_failure"] else ""
+    notes = filter(None, [gap_text(row), failures, labels_note(row), *result.notes])
     return paragraphs(*blocks, *map(_wrap, notes), LEGEND)
 
 
@@ -112,7 +115,7 @@ def _headline(summary: Summary) -> str:
             [
                 "gap",
                 _cell(summary.gap, "+z.3f", "z.3f") + mark,
-                "above 0: low lift grew most",
+                "no behaviour has a clear lift" if summary.clear_lifts == [] else "above 0: low lift grew most",
             ]
         )
     title = f"{summary.traces:,} traces of {summary.prompts:,} prompts, labelled by {summary.labeller}"
@@ -171,7 +174,8 @@ def _summary(summary: Summary) -> list[str]:
             "ratio": _marked("amplification_ratio", lambda ratio: _cell(ratio, ".2f", ".1f")),
             "lift": lambda one: UNKNOWN if one.reference_lift is None else f"{100 * one.reference_lift:+z.0f}",
         }
-        title = f"Amplification; the gap uses {REFERENCES[summary.gap_reference]}"
+        lifts = "the lifts of both sides" if summary.lift_reference == "evidence" else REFERENCES[summary.gap_reference]
+        title = f"Amplification; the gap uses {lifts}"
         blocks.append(_by_behavior(summary, title, changes))
     if summary.counts["with_failure"]:
         recoveries: dict[str, Callable[[BehaviorSummary], str]] = {

@@ -32,10 +32,10 @@ class Question:
 class Batch:
     """One call's worth of requests. Threads rather than asyncio, so that it runs inside a notebook's event loop."""
 
-    def __init__(self, config: JudgeConfig, cache: ReplyCache | None, usage: Usage) -> None:
+    def __init__(self, config: JudgeConfig, cache: ReplyCache | None, usage: Usage, refused: set[str]) -> None:
         self.stopped_by: Failure | None = None
         self._config, self._cache, self._usage = config, cache, usage
-        self._client = Client(config)
+        self._client = Client(config, refused)
         self._counting = threading.Lock()
         self._building = threading.Lock()
         self._unavailable_in_a_row = 0

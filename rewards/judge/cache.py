@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from liftrl.rewards.base.atomic import write_json
+from liftrl.rewards.base.secrets import without_secrets
 from liftrl.rewards.records import FORMAT_VERSION
 
 logger = logging.getLogger(__name__)
@@ -22,18 +23,23 @@ _KEY_VERSION = 1  # Not the format's version: replies that were paid for outlive
 class ReplyCache:
     def __init__(self, folder: str, base_url: str) -> None:
         self._folder = Path(folder).expanduser()
-        self._base_url = base_url.rstrip("/")
+        self._base_url = without_secrets(base_url).rstrip("/")
         self._warned = False
 
     def path(self, request: Mapping[str, Any]) -> Path:
-        """The key is the whole request and its server."""
+        """The key is the whole request and its server, without secrets: a new API key keeps the replies."""
+        if "extra_body" in request:
+            request = {**request, "extra_body": without_secrets(request["extra_body"])}
         key = hashlib.sha256(orjson.dumps([_KEY_VERSION, self._base_url, request])).hexdigest()
         return self._folder / key[:2] / f"{key}.json"
 
     def read(self, path: Path) -> object:
         """The stored reply. A missing or damaged entry is None, and is asked for again."""
         try:
-            return orjson.loads(path.read_bytes())["reply"]
+            entry = orjson.loads(path.read_bytes())
+            # Before format 3, a self-hosted server's reply may have had a repetition penalty or a truncated prompt.
+            stale = entry["format_version"] < 3 and not self._base_url.startswith("https:")
+            return None if stale else entry["reply"]
         except (OSError, orjson.JSONDecodeError, KeyError, TypeError):
             return None
 

@@ -3,19 +3,33 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import orjson
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.printable import printable
+from liftrl.rewards.base.secrets import hide
 from liftrl.rewards.judge.config import JudgeConfig
 
 _MAX_DETAIL = 300
 # Ollama reads only the old name, OpenAI refuses both at once and its reasoning models the old, and others the new.
 _LIMIT_FIELDS = (("max_completion_tokens", "max_tokens"), ("max_completion_tokens",), ("max_tokens",))
 _ABOUT_LIMIT = re.compile(r"max_(completion_)?tokens")
+# A server fills in what a request leaves out, as vLLM does from the model's generation_config.json. A repetition
+# penalty then changes even a greedy reply: it works against quoting the trace, and against giving a label twice.
+NEUTRAL_SAMPLING = {
+    "top_p": 1.0,
+    "top_k": -1,
+    "min_p": 0.0,
+    "frequency_penalty": 0.0,
+    "presence_penalty": 0.0,
+    "repetition_penalty": 1.0,
+    "repeat_penalty": 1.0,  # llama.cpp's name for it.
+}
+_SMALLEST_CONTEXT = 256  # A smaller count of prompt tokens is not a context's size.
+_MOST_CHARACTERS_PER_TOKEN = 5.5
 # Narrow, because a server may quote the trace, and a trace may be about heat.
 _REFUSES_TEMPERATURE = re.compile(
     r"(unsupported|invalid)( value| parameter)?\W+temperature|temperature\W+(does not support|is not supported"
@@ -26,7 +40,7 @@ _REFUSES_TEMPERATURE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    kind: Literal["misconfigured", "unavailable", "rejected", "cut_off", "malformed", "not_sent"]
+    kind: Literal["misconfigured", "unavailable", "rejected", "cut_off", "truncated", "malformed", "not_sent"]
     message: str  # The cause and the fix.
 
 
@@ -35,6 +49,7 @@ class Response:
     content: str | Failure
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    from_ollama: bool = False
 
 
 MALFORMED = Failure(
@@ -43,14 +58,14 @@ MALFORMED = Failure(
 
 
 class Client:
-    """Safe to share between threads."""
+    """Safe to share between threads. It adds to `refused` the sampling fields that the server does not take."""
 
-    def __init__(self, config: JudgeConfig) -> None:
+    def __init__(self, config: JudgeConfig, refused: set[str]) -> None:
         import openai
 
         from liftrl.rewards.base.deadline import DeadlineClient
 
-        self._config = config
+        self._config, self._refused = config, refused
         self._limit_fields: Sequence[tuple[str, ...]] = _LIMIT_FIELDS
         self._key = os.environ.get(config.api_key_env, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
@@ -67,6 +82,28 @@ class Client:
         self._openai.close()
 
     def send(self, request: Mapping[str, Any]) -> Response:
+        """The reply, unless the server made room for it by dropping part of the prompt.
+
+        Ollama does that without a word, and its OpenAI endpoint cannot forbid it. It counts only the tokens that it
+        kept. So the prompt is sent again, longer by the length of the reply, and the count must grow by as much.
+        """
+        response = self._send(request)
+        if not _may_be_truncated(request, response):
+            return response
+        padding = max(response.completion_tokens, 1)
+        probe = self._send(_padded(request, padding))
+        content = response.content
+        if isinstance(probe.content, Failure) and probe.content.kind == "unavailable":
+            content = probe.content
+        elif 0 < probe.prompt_tokens < response.prompt_tokens + padding:
+            content = Failure(
+                "truncated",
+                "the prompt and the reply did not fit the server's context, so it dropped part of the prompt. Give "
+                "it a longer context. For Ollama, start it with OLLAMA_CONTEXT_LENGTH=32768.",
+            )
+        return replace(response, content=content, prompt_tokens=response.prompt_tokens + probe.prompt_tokens)
+
+    def _send(self, request: Mapping[str, Any]) -> Response:
         import openai
 
         try:
@@ -84,22 +121,29 @@ class Client:
         return self._read(body)
 
     def _post(self, request: Mapping[str, Any]) -> bytes:
-        """Try each way of naming the token limit until the server takes one, and keep to that."""
+        """Drop the sampling fields that the server refuses, try each name of the token limit, and keep what works."""
         import openai
 
         rest = {key: value for key, value in request.items() if key != "max_completion_tokens"}
-        untried = list(self._limit_fields)
+        limits, refused = list(self._limit_fields), set(self._refused)
         while True:
-            fields = untried.pop(0)
-            named: dict[str, Any] = {**rest, **dict.fromkeys(fields, request["max_completion_tokens"])}
+            sampling = {name: value for name, value in NEUTRAL_SAMPLING.items() if name not in refused}
+            named: dict[str, Any] = {**rest, **dict.fromkeys(limits[0], request["max_completion_tokens"])}
+            named["extra_body"] = sampling | request.get("extra_body", {})
             try:
                 # Raw, because the client's own parsing lets a proxy's HTML page or a missing field through.
                 reply = self._openai.chat.completions.with_raw_response.create(**named)
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                if not (untried and _ABOUT_LIMIT.search(str(error.body))):
+                said = str(error.body)
+                if blamed := {name for name in sampling if re.search(rf"(?i)\b{name.replace('_', '_?')}\b", said)}:
+                    refused |= blamed
+                elif len(limits) > 1 and _ABOUT_LIMIT.search(said):
+                    del limits[0]
+                else:
                     raise
             else:
-                self._limit_fields = [fields]
+                self._limit_fields = limits[:1]
+                self._refused |= refused
                 return reply.content
 
     def _refusal(self, status: int, said: str) -> Failure:
@@ -126,12 +170,28 @@ class Client:
         except (ValueError, LookupError, TypeError, AttributeError):
             return Response(Failure("malformed", "the reply was not a chat completion. Check the judge's base_url."))
         if finish_reason == "length":
-            limit = self._config.max_tokens
-            return Response(Failure("cut_off", f"the reply was cut off. Raise max_tokens above {limit}."), *tokens)
-        whole = isinstance(content, str) and finish_reason not in ("content_filter", "abort", "error")
-        return Response(content if whole else MALFORMED, *tokens)
+            content = Failure("cut_off", f"the reply was cut off. Raise max_tokens above {self._config.max_tokens}.")
+        elif not isinstance(content, str) or finish_reason in ("content_filter", "abort", "error"):
+            content = MALFORMED
+        return Response(content, *tokens, from_ollama=completion.get("system_fingerprint") == "fp_ollama")
 
     def _detail(self, said: object) -> str:
         """A server's own words, fit for a log: servers echo keys and traces."""
         text = str(said).replace(self._key, "***") if self._key else str(said)
-        return printable(" ".join(text[:_MAX_DETAIL].split()))
+        return printable(" ".join(hide(text)[:_MAX_DETAIL].split()))
+
+
+def _may_be_truncated(request: Mapping[str, Any], response: Response) -> bool:
+    """Whether the server is Ollama or, as behind a proxy, counts too few tokens or about a usual context's size."""
+    tokens = response.prompt_tokens
+    texts = (m["content"] if isinstance(m["content"], str) else m["content"][-1]["text"] for m in request["messages"])
+    too_few = tokens * _MOST_CHARACTERS_PER_TOKEN < sum(map(len, texts))
+    return tokens >= _SMALLEST_CONTEXT and (response.from_ollama or too_few or (tokens + 4) % 512 <= 8)
+
+
+def _padded(request: Mapping[str, Any], tokens: int) -> dict[str, Any]:
+    """The request with so many more tokens of prompt, and a reply of one token."""
+    *earlier, last = request["messages"]
+    content, padding = last["content"], " again" * tokens
+    longer = content + padding if isinstance(content, str) else [*content, {"type": "text", "text": padding}]
+    return {**request, "messages": [*earlier, {**last, "content": longer}], "max_completion_tokens": 1}

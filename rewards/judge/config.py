@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.secrets import redact
 from liftrl.rewards.judge.rubric import VARIANTS
 
 _LEAST = {"concurrency": 1, "max_retries": 0, "max_tokens": 1, "max_outage_steps": 0}
@@ -26,11 +27,13 @@ class JudgeConfig:
     timeout: float = 120.0  # Seconds, for each attempt.
     max_tokens: int = 2048
     temperature: float | None = 0.0  # None sends none, for models that refuse one.
-    extra_body: Mapping[str, Any] | None = None  # Further request fields, such as `chat_template_kwargs`.
+    # Further request fields, such as `chat_template_kwargs`. They may hold a key.
+    extra_body: Mapping[str, Any] | None = field(default=None, repr=False)
     cache_dir: str | None = "~/.cache/liftrl/judge"  # None turns the cache off.
     max_outage_steps: int = 10  # Training stops after more steps than this in a row without the judge.
 
     def __post_init__(self) -> None:
+        redact({"extra_body": self.extra_body, "base_url": self.base_url})  # Messages hide these secrets from now on.
         if not isinstance(self.model, str) or not self.model.strip():
             raise InputError("judge.model is missing. Give the model's name as the server lists it.")
         _check_url(self.base_url)

@@ -1,9 +1,11 @@
 """The judge as a labeller, and as the reward's source of knowledge alignment."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.secrets import hide
 from liftrl.rewards.judge.batch import Batch, Question
 from liftrl.rewards.judge.cache import ReplyCache
 from liftrl.rewards.judge.client import Failure
@@ -15,6 +17,8 @@ from liftrl.rewards.records import Labels, Span, Trace
 from liftrl.rewards.taxonomy import BEHAVIORS, TEXT_FAILURES, VISION_FAILURES, VISUAL_GROUNDING
 
 Images = Sequence[Sequence[Any]]
+
+_SAMPLE = Trace("I multiply the two numbers: 6 * 7 = 42. The answer is 42.", prompt="What is 6 * 7?")
 
 
 class JudgeError(InputError):
@@ -33,6 +37,11 @@ class Judge:
         self.usage = Usage()
         self.last_error: str | None = None  # The cause and the fix of the latest failure.
         self._cache = ReplyCache(config.cache_dir, config.base_url) if config.cache_dir else None
+        self._refused: set[str] = set()  # Sampling fields that the server does not take.
+
+    def check(self) -> None:
+        """Raise `JudgeError`, with the cause, unless the server labels a short trace now. The cache is not used."""
+        Judge(replace(self.config, cache_dir=None)).label([_SAMPLE])
 
     def label(
         self, traces: Sequence[Trace], correct: Sequence[bool | None] | None = None, images: Images | None = None
@@ -63,10 +72,10 @@ class Judge:
         """Each question's outcome, and whether the batch was abandoned."""
         if not questions:
             return [], False
-        batch = Batch(self.config, self._cache, self.usage)
+        batch = Batch(self.config, self._cache, self.usage, self._refused)
         outcomes = batch.ask(questions)
         if failure := batch.stopped_by or next((item for item in outcomes if isinstance(item, Failure)), None):
-            self.last_error = f"The judge {self.config.model} at {self.config.base_url} failed: {failure.message}"
+            self.last_error = hide(f"The judge {self.config.model} at {self.config.base_url} failed: {failure.message}")
         return outcomes, batch.stopped_by is not None
 
     def _labels(self, question: Question, findings: Findings, correct: bool | None) -> Labels:

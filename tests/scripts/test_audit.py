@@ -76,8 +76,10 @@ def test_the_papers_annotations_give_the_authors_values(command, data_file):
 
 
 def test_the_command_and_python_give_the_same_json(command, write):
-    found = command(write(rows(hedging=3)), "--baseline", write(rows(), "before.jsonl"), "--json")
-    assert found == audit(rows(hedging=3), rows()).to_json()
+    files = write(rows(hedging=3)), "--baseline", write(rows(), "before.jsonl"), "--json"
+    assert command(*files) == audit(rows(hedging=3), rows(), lift_reference="evidence").to_json()
+    found = command(*files, "--lift-reference", "baseline")
+    assert found == audit(rows(hedging=3), rows(), lift_reference="baseline").to_json()
     assert (found["format_version"], found["labeller"], found["gap_reference"]) == (
         FORMAT_VERSION,
         "rules",
@@ -125,7 +127,9 @@ def test_one_file_can_give_both_the_sample_and_the_baseline(command, write):
 def test_a_runs_traces_are_compared_step_by_step_with_step_zero(command, write, tmp_path):
     for step, hedging in ((0, 1), (50, 2), (100, 3)):
         write(rows(hedging, step=step), f"run/traces/step-{step:06}.jsonl")
-    found = command(tmp_path / "run", "--by", "step", "--baseline_where", "step=0", "--json")
+    found = command(
+        tmp_path / "run", "--by", "step", "--baseline_where", "step=0", "--json", "--lift-reference", "baseline"
+    )
     gaps = [(step, group["gap"]) for step, group in found["groups"].items()]
     assert gaps == [("0", 0), ("50", pytest.approx(0.25)), ("100", pytest.approx(0.5))]
 
@@ -174,7 +178,7 @@ def test_what_the_figures_leave_out_is_pointed_out():
     sample[0]["annotation"]["behaviors"]["knowledge_alignment"] = sample[0]["annotation"]["confidence"] = None
     for one in before:
         one["annotation"]["behaviors"]["planning"] = True
-    notes = " ".join(audit(sample, before).notes)
+    notes = " ".join(audit(sample, before, lift_reference="baseline").notes)
     assert "1 of 48 traces state no confidence" in notes
     assert "knowledge_alignment (1)" in notes
     assert "The gap leaves out planning" in notes

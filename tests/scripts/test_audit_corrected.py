@@ -3,11 +3,12 @@ import json
 import random
 
 import pytest
-from judge_server import findings, judge_server, user_text
+from judge_server import error, findings, judge_server, user_text
 
 from liftrl.eval.audit import audit
 from liftrl.rewards.base.atomic import write_jsonl
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.judge import Judge, JudgeConfig
 from liftrl.scripts.main import main
 
 DOUBT = "uncertainty_acknowledgment"
@@ -132,6 +133,18 @@ def test_a_judge_is_asked_about_its_sample_only(tmp_path, capsys):
     doubt = json.loads(capsys.readouterr().out)["behaviors"][DOUBT]
     assert 40 < len(server.requests) == doubt["counts"]["judged"] < 80
     assert doubt["uncorrected"]["prevalence"] == 0.2 < doubt["prevalence_ci"][0] < 0.6 < doubt["prevalence_ci"][1]
+
+
+def test_a_judge_that_refuses_the_traces_with_a_behaviour_gives_no_biased_figure():
+    def respond(asked):
+        return error(400, "too long") if IMPLIED in user_text(asked) else findings(asked)
+
+    with judge_server(respond) as server:
+        judge = Judge(JudgeConfig("j", server.url, cache_dir=None))
+        found = audit(traces("new", [IMPLIED, IMPLIED, NONE]), labeller=judge, judge_sample=0.2).to_json()
+    assert found["counts"]["failed_labels"] == judge.usage.failed > 10
+    assert found["behaviors"][DOUBT]["prevalence"] is None  # The traces that it did label would give 0 for 0.67.
+    assert any("the labeller failed on" in note for note in found["notes"])
 
 
 def test_the_papers_own_rows_correct_themselves_to_no_change(data_file, data_rows):

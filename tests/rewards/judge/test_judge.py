@@ -18,6 +18,7 @@ from PIL import Image
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.judge import Judge, JudgeConfig, JudgeError
 from liftrl.rewards.judge.batch import OUTAGE_AFTER
+from liftrl.rewards.judge.cache import ReplyCache
 from liftrl.rewards.judge.prompt import build_messages
 from liftrl.rewards.judge.reply import locate
 from liftrl.rewards.judge.rubric import RUBRICS
@@ -315,3 +316,26 @@ def test_the_reward_pays_what_the_judge_finds_drops_it_in_an_outage_and_stops_wh
     with pytest.raises(InputError, match="max_outage_steps"):
         for _ in range(2):
             assert advantage() == 0
+
+
+def test_check_asks_the_server_every_time_and_names_the_cause(server, judge):
+    working = judge()
+    working.check()
+    server.respond = lambda request: error(404, "no such model")
+    with pytest.raises(JudgeError, match="no such model"):
+        working.check()
+
+
+def test_a_key_in_extra_body_is_in_no_message_and_changing_it_keeps_the_cache(server, judge):
+    judge(extra_body={"api_key": "first-secret"}).label([TRACE])
+    second = judge(extra_body={"api_key": "second-secret"})
+    server.respond = lambda request: error(400, f"cannot use {request['api_key']}")
+    assert list(map(is_null, second.label([TRACE, OTHER]))) == [False, True]
+    assert "cannot use" in second.last_error and "second-secret" not in second.last_error + repr(second.config)
+
+
+@pytest.mark.parametrize(("url", "kept"), [("https://judge.example/v1", "paid for"), ("http://127.0.0.1/v1", None)])
+def test_of_replies_cached_under_the_servers_own_sampling_only_hosted_ones_are_kept(tmp_path, url, kept):
+    entry = tmp_path / "entry.json"
+    entry.write_text('{"format_version": 2, "reply": "paid for"}')
+    assert ReplyCache(str(tmp_path), url).read(entry) == kept

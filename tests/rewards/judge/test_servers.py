@@ -1,14 +1,16 @@
 """How servers differ: in the fields that they take, and in how slowly they answer."""
 
 import gzip
+import json
 import socket
 import threading
 from contextlib import contextmanager, suppress
 
 import pytest
-from judge_server import error, findings, judge_server
+from judge_server import error, findings, judge_server, user_text
 
 from liftrl.rewards.judge import Judge, JudgeConfig, JudgeError
+from liftrl.rewards.judge.client import NEUTRAL_SAMPLING
 from liftrl.rewards.records import Trace
 
 TRACES = [Trace(f"The temperature must be {number}.") for number in range(3)]
@@ -104,3 +106,70 @@ def test_a_refusal_that_quotes_a_trace_about_temperature_fails_that_trace_alone(
 
     with judge_server(respond) as server:
         assert judge(server.url).knowledge_alignment(TRACES) == [None, False, False]
+
+
+def test_the_judge_sets_its_own_sampling_and_extra_body_outranks_it():
+    with judge_server() as server:
+        judge(server.url, extra_body={"top_k": 5}).label(TRACES[:1])
+    (sent,) = server.requests
+    assert (sent["repetition_penalty"], sent["presence_penalty"], sent["top_p"], sent["top_k"]) == (1, 0, 1, 5)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        lambda names: f"Unknown parameter: '{names[0]}'.",
+        lambda names: f"Unrecognized request arguments supplied: {', '.join(names)}",
+        lambda names: f"Argument not supported on this model: {names[0].title().replace('_', '')}",
+    ],
+)
+def test_sampling_fields_that_a_server_refuses_are_dropped_once(refusal):
+    def respond(request):
+        unknown = [name for name in NEUTRAL_SAMPLING if name in request and name != "top_p"]
+        return error(400, refusal(unknown)) if unknown else findings(request)
+
+    with judge_server(respond) as server:
+        strict = judge(server.url)
+        assert strict.knowledge_alignment(TRACES) == [False] * 3
+        server.requests.clear()
+        strict.label(TRACES)
+    assert [request["top_p"] for request in server.requests] == [1] * 3
+
+
+def counting(kept, fingerprint):
+    """A server with a token for each word, which reports the `kept(tokens)` that it did not drop."""
+
+    def respond(request):
+        status, headers, body = findings(request)
+        reply = json.loads(body) | {"system_fingerprint": fingerprint}
+        reply["usage"]["prompt_tokens"] = kept(len(f"{request['messages'][0]['content']} {user_text(request)}".split()))
+        return status, headers, json.dumps(reply)
+
+    return respond
+
+
+@pytest.mark.parametrize(
+    ("kept", "fingerprint"),
+    [
+        (lambda tokens: min(tokens, 2000), "fp_ollama"),
+        (lambda tokens: tokens if tokens < 2000 else 1002, "fp_ollama"),
+        (lambda tokens: min(tokens, 2048), None),
+    ],
+    ids=["cut to the context", "cut to half of it", "behind a proxy"],
+)
+def test_a_prompt_that_the_server_truncates_in_silence_is_a_failure(kept, fingerprint):
+    traces = [Trace("so " * words) for words in (10, 1700, 2000, 9000)]
+    with judge_server(counting(kept, fingerprint)) as server:
+        ollama = judge(server.url)
+        assert ollama.knowledge_alignment(traces) == [False, False, None, None]
+    assert ollama.usage.failures == {"truncated": 2} and "OLLAMA_CONTEXT_LENGTH" in ollama.last_error
+
+
+def test_a_prompt_that_fits_but_leaves_no_room_for_the_reply_is_a_failure():
+    trace = Trace("so " * 500)
+    with judge_server(counting(lambda tokens: tokens, None)) as server:
+        measured = judge(server.url)
+        measured.knowledge_alignment([trace])
+        for room, label in ((6, None), (7, False)):  # The reply has 7 tokens.
+            server.respond = counting(lambda n, room=room: min(n, measured.usage.prompt_tokens + room), "fp_ollama")
+            assert judge(server.url).knowledge_alignment([trace]) == [label]
