@@ -7,7 +7,7 @@ control: no-look
 compare: [[auto, random], [auto, resample], [auto-rewind, auto]]
 arms:
   no-look: {reconsider: {mode: off}}
-  auto: {}
-  auto-rewind: {reconsider: {style: rewind}}
+  auto: {reconsider: {mode: auto}}
+  auto-rewind: {reconsider: {mode: auto, style: rewind}}
   random: {reconsider: {mode: random, quantile: 0.38}}
   resample: {reconsider: {mode: resample, quantile: 0.38}}

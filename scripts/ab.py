@@ -14,7 +14,7 @@ TAKES_OVERRIDES = True
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Any other --key value overrides the base config, for every arm."
+    parser.epilog = "Any other --key value sets that for every arm, and is refused if an arm sets it otherwise."
     parser.add_argument("config", nargs="?", metavar="CONFIG", help="a config, a recipe's name, or a test's folder")
     parser.add_argument("--output_dir", metavar="DIR", help="where the runs, ab.json and report.html go")
     parser.add_argument("--seeds", type=int, nargs="+", metavar="N", help="in place of the config's seeds")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from liftrl.eval.ab.folder import Plan, make_plan
+from liftrl.eval.ab.obstacles import obstacle
 from liftrl.eval.ab.runs import EvaluatedRun, read_arms, set_names, shared_baseline
 from liftrl.eval.ab.sweep import sweep_notes
 from liftrl.eval.ab.tokens import tokens_to_control
@@ -68,7 +69,9 @@ def _compare_on(
 
     stated = {arm: float(metrics["confidence_rate"].values_S.min()) for arm, metrics in measured.items()}
     warnings += [_confidence_warning(arm, rate) for arm, rate in stated.items() if rate < LEAST_CONFIDENCE_RATE]
-    differences = {}
+    obstacles = {pair: obstacle(arms[pair[1]], arms[pair[0]]) for pair in plan.pairs}
+    warnings += dict.fromkeys(f"{text} A difference may come from that." for text in obstacles.values() if text)
+    differences, withheld = {}, {}
     for pair in plan.pairs:
         for name in (name for name, metric in METRICS.items() if metric.role != "descriptive"):
             estimate = Estimate(None)
@@ -78,10 +81,12 @@ def _compare_on(
                 estimate = difference_of(*(measured[arm][name] for arm in pair), same_seeds=same_seeds)
             if name in CALIBRATION_METRICS and estimate.value:
                 leader = pair[0] if (estimate.value > 0) == METRICS[name].higher_is_better else pair[1]
-                if stated[leader] < LEAST_CONFIDENCE_RATE:
-                    estimate = Estimate(estimate.value)
-            differences[pair, name] = estimate
-    comparisons = judge_differences(differences)
+                if why := _cannot_win(name, leader, measured[leader]):
+                    withheld[pair, name] = why
+            differences[pair, name] = (
+                Estimate(estimate.value) if obstacles[pair] or (pair, name) in withheld else estimate
+            )
+    comparisons = judge_differences(differences, withheld)
     counts = {arm: len(runs) for arm, runs in arms.items()}
     return {
         "format_version": FORMAT_VERSION,
@@ -93,7 +98,7 @@ def _compare_on(
         "labeller": "+".join(baseline.labellers),
         "corrected_by": "+".join(baseline.better_labellers) or None,
         "false_steps_by": checker.recipe if checker else "+".join(baseline.labellers),
-        "verdicts": [pair_verdict(pair, comparisons, counts) for pair in plan.pairs],
+        "verdicts": [pair_verdict(pair, comparisons, counts, obstacles[pair]) for pair in plan.pairs],
         "warnings": warnings + _training_warnings(arms),
         "arms": {arm: {name: _summary(name, measured.get(arm, {}).get(name)) for name in METRICS} for arm in arms},
         "comparisons": comparisons,
@@ -103,6 +108,18 @@ def _compare_on(
         "curves": {arm: {name: _curve(runs, name, reference) for name in CURVES} for arm, runs in arms.items()},
         "runs": {arm: [_describe(run, relative_to) for run in runs] for arm, runs in arms.items()},
     }
+
+
+def _cannot_win(name: str, arm: str, measured: Mapping[str, Measurement]) -> str | None:
+    """Why an arm's lead in a calibration metric is no win, if it is none."""
+    if measured["confidence_rate"].values_S.min() < LEAST_CONFIDENCE_RATE:
+        return f"{arm} too often states no confidence"
+    own, constant = (name, 0.5) if name.endswith("auroc") else ("brier_skill", 0.0)
+    value, draws_D = measured[own].values_S.mean(), measured[own].draws_SD.mean(axis=0)
+    if value > constant and np.mean(draws_D <= constant) < ALPHA:
+        return None
+    shown = METRICS[own].show(None if np.isnan(value) else value)
+    return f"the confidence of {arm} does not clearly beat a constant ({METRICS[own].label} {shown})"
 
 
 def _describe(run: EvaluatedRun, start: Path) -> dict[str, Any]:

@@ -5,30 +5,25 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from liftrl.eval.ab.folder import Plan, make_plan, run_directory
+from liftrl.eval.ab.folder import Plan, began_in, make_plan, run_directory
+from liftrl.eval.ab.shared import flattened, listed, unshared_settings
 from liftrl.eval.ab.sweep import SweepPoint, sweep_notes, swept_arms
 from liftrl.rewards.base.errors import InputError
-from liftrl.train.config.files import changed_keys, merge, parse_overrides, read_yaml
-from liftrl.train.config.load import load_config, overridden, prompts_per_batch
+from liftrl.rewards.base.migrations import migrate_run
+from liftrl.train.config.files import merge, parse_overrides, read_yaml, recipes
+from liftrl.train.config.load import load_config, prompts_per_batch
+from liftrl.train.reconsider.config import FIXED_GATE_KEYS
 
 KEYS = ("base", "arms", "sweep", "control", "compare", "seeds", "launcher", "parallel", "output_dir")
 PLACEHOLDERS = ("config", "python", "arm", "seed", "slot")
 
-# What arms must share for a difference between them to be the arm's doing.
-_SHARED = {
-    "start model": ("model_name_or_path", "model_revision", "model_init_kwargs*", "load_in_*", "warmup", "warmup.*"),
-    "data": ("dataset_*", "*_column", "benchmark", "task", "generator*"),
-    "data order": ("data_seed", "shuffle_dataset"),
-    "evaluation": ("drift*", "eval_dataset*", "system_prompt", "chat_template_kwargs*", "processor_kwargs*"),
-    "marks": ("tags*", "reward.tags*"),
-}
-_INHERITED = {"temperature": "temperature", "max_completion_length": "max_tokens"}
+_STRICT_FROM = 3  # The format from which arms and flags are checked as they are today.
+_TRL_COMPLETION_LENGTH = 512
 _SET_FOR_EACH_RUN = ("seed", "output_dir", "run_name")
 
 
@@ -80,30 +75,12 @@ class AbConfig:
 
 
 def load_ab_config(source: str | Path, overrides: Sequence[str] = (), **settings: Any) -> AbConfig:
-    """Read a file or a recipe. `overrides` (`--key value` words) reach the base; `settings` replace top-level keys."""
+    """Read a file or a recipe. `overrides` (`--key value` words) reach every arm; `settings` replace top-level keys."""
     given = {**read_yaml(source), **{key: value for key, value in settings.items() if value is not None}}
     try:
         return _build(given, Path(source), parse_overrides(overrides))
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-
-
-def unshared_settings(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
-    """What two resolved configs should have in common and do not, as "key (what it changes)"."""
-    # What the drift section leaves unset, an evaluation takes from training.
-    drift = one.get("drift") or {}
-    inherited = [key for key, own in _INHERITED.items() if drift.get(own) is None]
-    shared = {**_SHARED, **{f"evaluation, since drift.{_INHERITED[key]} is not set": (key,) for key in inherited}}
-    if (one.get("warmup") or {}).get("steps"):
-        shared["start model, since the warm-up uses it"] = ("use_peft", "use_*ora", "lora_*")
-    if drift.get("labeller") == "judge":
-        shared["evaluation's labeller"] = ("judge*",)
-    return [
-        f"{key} ({kind})"
-        for key in changed_keys(one, other)
-        for kind, patterns in shared.items()
-        if any(fnmatchcase(key, pattern) for pattern in patterns)
-    ]
 
 
 def _build(given: dict[str, Any], source: Path, overrides: dict[str, Any]) -> AbConfig:
@@ -124,18 +101,23 @@ def _build(given: dict[str, Any], source: Path, overrides: dict[str, Any]) -> Ab
         arms, points = swept_arms(given["sweep"], None if arms is None else _arms(arms))
     arms = _arms(arms)
     plan = make_plan(list(arms), given.get("control"), given.get("compare"), _seeds(given.get("seeds", [0, 1, 2])))
-    base = overridden(_base(given.get("base"), source.parent), overrides)
+    base = merge(_base(given.get("base"), source.parent), overrides)
     output_dir = Path(str(given.get("output_dir") or Path("runs") / source.stem)).expanduser()
     launcher, parallel = _launcher(given.get("launcher")), given.get("parallel", 1)
     if type(parallel) is not int or parallel < 1:
         raise InputError(f"`parallel` is {parallel!r}. Give the number of runs to train at once, 1 or more.")
 
+    version, of_recipe = began_in(output_dir), isinstance(given["base"], str) and Path(given["base"]).stem in recipes()
+    of_recipe = of_recipe and _base(given["base"], source.parent) == read_yaml(Path(given["base"]).stem)
+    base = _with_one_warmup(base, arms) if version >= _STRICT_FROM else base
     runs = {}
     for seed in plan.seeds:
         for arm, changes in arms.items():
             directory = run_directory(output_dir.resolve(), arm, seed)
             own = {"seed": seed, "output_dir": str(directory), "run_name": f"{arm}-seed-{seed}"}
-            values = merge(overridden(base, _with_plugins_beside(changes, source.parent)), own)
+            values = merge(merge(base, _with_plugins_beside(changes, source.parent)), own)
+            if version < _STRICT_FROM:
+                values = _as_begun(values, (overrides, changes), of_recipe, version)
             try:
                 config = load_config(values)
                 if not launcher:  # Only the run itself knows how many processes a launcher starts.
@@ -143,14 +125,67 @@ def _build(given: dict[str, Any], source: Path, overrides: dict[str, Any]) -> Ab
             except InputError as error:
                 raise InputError(f"arm {arm}: {error}") from None
             runs[arm, seed] = PlannedRun(arm, seed, directory, config.values)
-    for (arm, seed), run in runs.items():
-        if unshared := unshared_settings(runs[plan.control, seed].values, run.values):
-            raise InputError(
-                f"arms {arm} and {plan.control} differ in {', '.join(unshared)}. Arms share their start model, data, "
-                "data order and evaluation, or the comparison is not paired. Set it in the base."
-            )
     notes = sweep_notes([*overrides, *(key for changes in arms.values() for key in changes)])
-    return AbConfig(replace(plan, sweep=points), tuple(runs.values()), output_dir, launcher, parallel, tuple(notes))
+    first = {arm: runs[arm, plan.seeds[0]].values for arm in arms}
+    for fault, fix in _faults(arms, first, plan.control, overrides):
+        if version >= _STRICT_FROM:
+            raise InputError(f"{fault}. {fix}")
+        notes.append(f"This test goes on as it began, although {fault}.")
+    return AbConfig(
+        replace(plan, sweep=points, began_in=version),
+        tuple(runs.values()),
+        output_dir,
+        launcher,
+        parallel,
+        tuple(notes),
+    )
+
+
+def _faults(
+    arms: Mapping[str, Mapping[str, Any]],
+    values: Mapping[str, Mapping[str, Any]],
+    control: str,
+    flags: Mapping[str, Any],
+) -> Iterator[tuple[str, str]]:
+    """What would make the test another than the user asked for, or its verdict void, each with its fix."""
+    for arm, changes in arms.items():
+        kept = flattened(merge(flags, changes))
+        for key, value in flattened(flags).items():
+            if key not in kept or kept[key] != value:
+                yield (
+                    f"arm {arm} sets `{key}`, and so does --{key}",
+                    "Drop the flag, or take the setting out of the arm.",
+                )
+        if unshared := unshared_settings(values[control], values[arm]):
+            fix = (
+                "Arms share their start model, data, steps and evaluation, or even equal weights would score "
+                "differently. Set it in the base."
+            )
+            yield f"arms {arm} and {control} differ in {listed(unshared)}", fix
+
+
+def _as_begun(
+    values: dict[str, Any], layers: Sequence[Mapping[str, Any]], recipe: bool, version: int
+) -> dict[str, Any]:
+    """A run's settings in a test that an earlier release began, whose later runs must be like its first.
+
+    Recipes then spelled out `mode: auto`, and a flag or an arm that placed the gate turned that into `entropy`.
+    """
+    mode = flattened(values).get("reconsider.mode") or ("auto" if recipe else "entropy")
+    for layer in (layer.get("reconsider") or {} for layer in layers):
+        placed = mode == "auto" and any(layer.get(key) is not None for key in FIXED_GATE_KEYS)
+        mode = layer.get("mode") or ("entropy" if placed else mode)
+    record = {"format_version": version, "config": merge(values, {"reconsider": {"mode": mode}})}
+    return dict(migrate_run(record)["config"])
+
+
+def _with_one_warmup(base: dict[str, Any], arms: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """A warm-up samples up to `max_completion_length` by default. Where arms vary that, it keeps the base's."""
+    flat = flattened(base)
+    varied = any("max_completion_length" in changes for changes in arms.values())
+    if not varied or not flat.get("warmup.steps") or flat.get("warmup.max_tokens"):
+        return base
+    return merge(base, {"warmup": {"max_tokens": base.get("max_completion_length") or _TRL_COMPLETION_LENGTH}})
 
 
 def _base(base: Any, folder: Path) -> dict[str, Any]:

@@ -34,6 +34,7 @@ class Plan:
     pairs: tuple[Pair, ...]
     seeds: tuple[int, ...] = ()
     sweep: dict[str, SweepPoint] = field(default_factory=dict)  # For each arm that a sweep made.
+    began_in: int = FORMAT_VERSION  # The format version at the test's start, whose defaults all its runs keep.
 
 
 def make_plan(arms: Sequence[str], control: Any = None, compare: Any = None, seeds: Sequence[int] = ()) -> Plan:
@@ -80,6 +81,12 @@ def refuse_other_work(directory: Path, *also: str) -> None:
     for name in (RUN_FILE, DRIFT_FILE, AUDIT_FILE, STUDY_FILE, *also):
         if (directory / name).exists():
             raise InputError(f"{directory} holds other work ({name}), which is left as it is. Give a new --output_dir.")
+
+
+def began_in(directory: Path) -> int:
+    """The format version with which the test in this folder began. Today's if there is none."""
+    stored = read_stored(directory / PLAN_FILE) if (directory / PLAN_FILE).is_file() else {}
+    return int(stored.get("began_in") or stored.get("format_version") or FORMAT_VERSION)
 
 
 def write_plan(directory: Path, plan: Plan) -> None:

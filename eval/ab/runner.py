@@ -22,6 +22,7 @@ from liftrl.eval.ab.folder import is_finished, refuse_other_work, write_plan
 from liftrl.rewards.base.atomic import atomic_open
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.plugins import loaded_plugins
+from liftrl.rewards.base.secrets import redact, secrets_environment
 from liftrl.rewards.base.stored_files import LOCK_FILE, read_run
 from liftrl.train.run.folder import changes_that_matter
 
@@ -92,8 +93,9 @@ def _refuse_changed_runs(config: AbConfig) -> None:
 
 def _start(config: AbConfig, run: PlannedRun, slot: int, lock: int) -> subprocess.Popen[bytes]:
     with atomic_open(run.config_file) as file:
-        file.write(yaml.safe_dump(run.values, sort_keys=False, allow_unicode=True).encode())
+        file.write(yaml.safe_dump(redact(run.values), sort_keys=False, allow_unicode=True).encode())
     environment = {**os.environ, "WANDB_RUN_GROUP": wandb_group(config.output_dir), "PYTHONUNBUFFERED": "1"}
+    environment |= secrets_environment(run.values)
     # An id or a name left in the environment would merge all the runs in W&B.
     for name in ("WANDB_RUN_ID", "WANDB_NAME"):
         environment.pop(name, None)

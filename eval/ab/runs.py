@@ -7,7 +7,6 @@ from typing import Any
 
 import orjson
 
-from liftrl.eval.ab.config import unshared_settings
 from liftrl.eval.runs.false_steps import step_checker, stored_checker
 from liftrl.eval.runs.files import (
     EvaluatedSample,
@@ -85,12 +84,15 @@ def read_arms(
         raise InputError(
             f"No run can be compared: {warnings[0]} Finish the runs, or evaluate them with `liftrl track`."
         )
-    known = next((run for run in runs if run.config), runs[0])  # A run with no record would hide how the others differ.
     for run in runs:
-        warnings += _check_against(known, run)
-    if len({run.last_step for run in runs}) > 1:
-        steps = "; ".join(f"{arm}: {', '.join(str(run.last_step) for run in arms[arm])}" for arm in arms if arms[arm])
-        warnings.append(f"The runs end at different steps ({steps}). A difference may come from training for longer.")
+        _require_same_problems(runs[0], run)
+    if len({(run.last.labellers, run.last.better_labellers) for run in runs}) > 1:
+        warnings.append("The runs have different labellers, so their gaps may only show how the labellers differ.")
+    if len({run.drift[-1].get("format_version") for run in runs}) > 1:
+        warnings.append(
+            "Different releases of liftrl evaluated the runs, and may grade answers differently. For one grading, "
+            "evaluate all with `liftrl track`, and compare the folders that it writes."
+        )
     for arm, found in arms.items():
         if any(run.last.same_as(other.last) for index, run in enumerate(found) for other in found[:index]):
             warnings.append(
@@ -156,19 +158,10 @@ def _problems(rows: Sequence[EvaluatedSample]) -> dict[str, int]:
     return {row.problem_id: hash(orjson.dumps([row.prompt, row.answer], option=orjson.OPT_SORT_KEYS)) for row in rows}
 
 
-def _check_against(first: EvaluatedRun, run: EvaluatedRun) -> list[str]:
+def _require_same_problems(first: EvaluatedRun, run: EvaluatedRun) -> None:
     both = f"{first.directory} and {run.directory}"
     if different := changed_keys(first.problems, run.problems):
         raise InputError(
             f"{both} were evaluated on different problems ({len(different)} differ, such as {different[0]!r}), so they "
             "cannot be paired. Evaluate both on the same problems with `liftrl track`."
         )
-    # Another sampling seed or more samples measure the same thing.
-    shared = (first.settings.keys() & run.settings.keys()) - {"problems", "seed", "samples"}
-    unlike = [f"evaluation {key}" for key in changed_keys(first.settings, run.settings) if key in shared]
-    if first.config and run.config:
-        unlike += unshared_settings(first.config, run.config)
-    prints = [each.record.get("problems") for each in (first, run)]
-    if all(prints) and prints[0] != prints[1]:
-        unlike.append("their training data (the problems, their answers or their order)")
-    return [f"{both} differ in {', '.join(unlike)}. A difference may come from that."] if unlike else []

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.secrets import redact
 from liftrl.train.config.files import merge
 
 Arms = dict[str, dict[str, Any]]
@@ -27,6 +28,10 @@ def swept_arms(sweep: Any, arms: Arms | None) -> tuple[Arms, dict[str, SweepPoin
     """Each of `arms`, or the base alone, at every combination of values: their overrides, and their places."""
     if not isinstance(sweep, Mapping) or not (lists := _by_dotted_key(sweep)):
         raise InputError(f"`sweep` is {sweep!r:.60}. Map each setting to its values, {_EXAMPLE}.")
+    if secret := next((key for key, values in lists.items() if _holds_a_secret(key, values)), None):
+        raise InputError(
+            f"`sweep` varies {secret}, which holds a secret, and its values would name folders. Use `arms`."
+        )
     made: Arms = {}
     points = {}
     varied: Mapping[Any, dict[str, Any]] = arms or {None: {}}
@@ -72,6 +77,10 @@ def _by_dotted_key(sweep: Mapping[Any, Any], prefix: str = "") -> dict[str, list
             raise InputError(f"`sweep` gives {min(twice)} twice. Keep one list.")
         lists |= found
     return lists
+
+
+def _holds_a_secret(key: str, values: list[Any]) -> bool:
+    return any(redact({part: value}) != {part: value} for part in key.split(".") for value in values)
 
 
 def _sets(changes: Any, key: str) -> bool:

@@ -51,8 +51,10 @@ METRICS = {
 }
 
 
-def judge_differences(differences: Mapping[tuple[Pair, str], Estimate]) -> list[dict[str, Any]]:
-    """The `comparisons` of ab.json: one row for each pair and metric.
+def judge_differences(
+    differences: Mapping[tuple[Pair, str], Estimate], withheld: Mapping[tuple[Pair, str], str] | None = None
+) -> list[dict[str, Any]]:
+    """The `comparisons` of ab.json: one row for each pair and metric. `withheld` says why some are not tested.
 
     All primary tests form one Holm family, so the chance of any false verdict in a whole test is at most 5%. Each
     secondary metric is a family of its own, and takes no power from the verdicts.
@@ -83,18 +85,24 @@ def judge_differences(differences: Mapping[tuple[Pair, str], Estimate]) -> list[
                 "p_adjusted": adjusted,
                 "detectable": estimate.detectable(ALPHA / tests),  # At Holm's strictest step.
                 "verdict": verdict,
+                "withheld": (withheld or {}).get(key),
             }
     return [rows[key] for key in differences]
 
 
-def pair_verdict(pair: Pair, comparisons: Sequence[Mapping[str, Any]], runs: Mapping[str, int]) -> dict[str, Any]:
+def pair_verdict(
+    pair: Pair, comparisons: Sequence[Mapping[str, Any]], runs: Mapping[str, int], obstacle: str | None = None
+) -> dict[str, Any]:
     """A row of ab.json's `verdicts`. `runs` counts each arm's usable runs."""
     arm, against = pair
     rows = [row for row in comparisons if (row["arm"], row["against"]) == pair and row["primary"]]
     found = {row["verdict"] for row in rows}
     reasons = [_reason(row) for row in rows]
     fewest = min(pair, key=lambda name: runs[name])
-    if runs[fewest] < 2:
+    if obstacle:
+        verdict, headline = NONE, f"No verdict on {arm} against {against}."
+        reasons = [obstacle, "Runs must share their start model, data, steps and evaluation."]
+    elif runs[fewest] < 2:
         verdict, headline = NONE, f"No verdict on {arm} against {against}."
         reasons = [
             f"{fewest} has one run, and one seed cannot tell a reward from luck. Use at least three."
@@ -115,6 +123,8 @@ def pair_verdict(pair: Pair, comparisons: Sequence[Mapping[str, Any]], runs: Map
 
 def _reason(row: Mapping[str, Any]) -> str:
     metric = METRICS[row["metric"]]
+    if row["withheld"]:
+        return f"{metric.label} differs by {metric.show_change(row['difference'])} and wins nothing: {row['withheld']}."
     if row["verdict"] == NONE:
         return f"{metric.label} could not be compared."
     size = metric.show_change(row["difference"])

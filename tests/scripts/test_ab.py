@@ -14,8 +14,11 @@ from tiny import tiny_model_dir
 
 from liftrl.eval.ab import runner
 from liftrl.eval.ab.runner import wandb_group
+from liftrl.rewards.base.atomic import write_json
 from liftrl.scripts.main import main
+from liftrl.train.config.load import load_config
 
+SECRET = "made-up-for-this-test"
 # Stands in for `liftrl train` to inject faults: it hangs or fails on request, and otherwise copies a finished run.
 FAULTY_TRAINER = """
 import json, os, pathlib, shutil, subprocess, sys, time, yaml
@@ -99,6 +102,24 @@ def test_runs_that_another_test_finished_just_before_the_lock_are_checked(workpl
     assert "trained with another config" in capsys.readouterr().err and not Path("runs/test/plan.json").exists()
 
 
+def test_a_test_that_an_earlier_release_began_goes_on_with_its_settings(workplace, capsys):
+    config = yaml.safe_load(Path("test.yaml").read_text())
+    config["arms"]["b"]["top_k"] = 1
+    Path("test.yaml").write_text(yaml.safe_dump(config))
+    assert main(["ab", "test.yaml"]) == 2
+
+    run = shutil.copytree("prepared/a-seed-0", Path("runs/test/a/seed-0"))
+    stored = {**load_config(config["base"]).values, "seed": 0}
+    write_json(run / "run.json", {"format_version": 2, "status": "finished", "config": stored})
+    write_json(Path("runs/test/plan.json"), {"format_version": 2, "arms": ["a", "b"], "seeds": [0, 1, 2]})
+    for seeds in ("0 1", "0 1 2"):
+        assert main(["ab", "test.yaml", "--seeds", *seeds.split()]) == 0
+    assert "goes on as it began" in capsys.readouterr().err and len(started()) == 5
+    for path in Path("runs/test").glob("*/seed-*.yaml"):
+        assert (load_config(path).reconsider.mode, load_config(path).drift.lift_reference) == ("entropy", "baseline")
+    assert result()["verdicts"][0]["verdict"] == "no verdict"
+
+
 def test_a_launcher_that_does_not_wait_is_a_failure(workplace, capsys):
     assert main(["ab", "test.yaml", "--launcher", "true", "--seeds", "0"]) == 1
     assert "must wait for its job" in capsys.readouterr().err
@@ -155,7 +176,9 @@ def test_real_runs_share_their_start_and_their_wandb_group(tmp_path, monkeypatch
     Path("test.yaml").write_text(yaml.safe_dump({"base": base, "arms": arms, "seeds": [0], "parallel": 2}))
     # A process of its own, so that the plugin's behaviour does not stay registered for other tests.
     command = [sys.executable, "-P", "-m", "liftrl.scripts", "ab", "test.yaml", "--plugin", "mine.py"]
-    assert subprocess.run(command).returncode == 0
+    assert subprocess.run([*command, "--hub_token", SECRET]).returncode == 0
+    assert [path for path in Path().rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()] == []
+    assert not any("Secrets are not stored" in path.read_text() for path in Path("runs/test").glob("*/seed-0.log"))
 
     one, other = (Path("runs/test", arm, "seed-0/drift.jsonl").read_text().splitlines()[0] for arm in arms)
     assert one == other and "adds" in json.loads(one)["behaviors"]

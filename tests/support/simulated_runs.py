@@ -36,8 +36,8 @@ def traces(step, seed, *, skill=0.0, honest=False, hedging=0.3, stated=1.0, fals
     return rows
 
 
-def write_evaluations(directory, evaluations):
-    log = DriftLog({"lift_reference": "baseline", "labeller": "rules"})
+def write_evaluations(directory, evaluations, lift_reference="baseline"):
+    log = DriftLog({"lift_reference": lift_reference, "labeller": "rules"})
     for rows in evaluations:
         log.add(rows)
     log.save(directory)

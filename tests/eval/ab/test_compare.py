@@ -1,14 +1,16 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from simulated_runs import write_run
+from simulated_runs import traces, write_evaluations, write_run
 
 from liftrl.eval.ab.compare import compare_runs
+from liftrl.eval.ab.folder import make_plan
 from liftrl.eval.runs.files import read_drift, read_traces
 from liftrl.rewards.base.atomic import write_json
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.stored_files import read_run
+from liftrl.rewards.base.stored_files import read_run, read_stored
 
 
 def arm(folder, name, seeds=(0, 1, 2), **model):
@@ -56,7 +58,7 @@ def test_the_gap_and_false_steps_are_compared_but_decide_no_verdict(control, tmp
 
 
 def test_calibration_bought_with_accuracy_is_mixed(control, tmp_path):
-    result = compare_runs({"control": control, "meek": arm(tmp_path, "meek", range(5), honest=True, skill=-0.35)})
+    result = compare_runs({"control": control, "meek": arm(tmp_path, "meek", range(5), honest=True, skill=-0.25)})
     assert result["verdicts"][0]["verdict"] == "mixed"
 
 
@@ -92,6 +94,7 @@ def test_unfinished_runs_are_left_out_and_other_last_steps_flagged(control, tmp_
     assert [run["seed"] for run in result["runs"]["long"]] == [0, 1]
     assert "seed-2 did not finish" in result["warnings"][0]
     assert "different steps" in result["warnings"][1]
+    assert result["verdicts"][0]["verdict"] == "no verdict"
 
 
 def test_runs_on_other_problems_are_refused(control, tmp_path):
@@ -112,10 +115,75 @@ def test_a_run_is_not_counted_twice(control):
         compare_runs({"a": control[:2], "b": [control[2], control[2]]})
 
 
-def test_arms_trained_on_other_data_are_flagged_even_after_a_run_with_no_record(tmp_path):
+def test_arms_trained_on_other_data_are_flagged(tmp_path):
     runs = {name: arm(tmp_path, name, [0]) for name in ("stock", "a", "same", "other")}
     (runs["stock"][0] / "run.json").unlink()
     for name in ("a", "same", "other"):
         write_json(runs[name][0] / "run.json", {**read_run(runs[name][0]), "problems": str(name == "other")})
-    (warning,) = compare_runs(runs)["warnings"]
+    (warning,) = compare_runs(runs, make_plan(list(runs), "a"))["warnings"]
     assert f"{runs['other'][0]} differ in their training data" in warning
+
+
+def rewrite(runs, file, **changes):
+    for run in runs:
+        stored = read_stored(run / file)
+        inner = "config" if file == "run.json" else "settings"
+        write_json(run / file, {**stored, inner: {**stored[inner], **changes}})
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "verdict"),
+    [
+        ("run.json", {"model_name_or_path": "larger"}, "no verdict"),
+        ("run.json", {"dataset_name": "easier"}, "no verdict"),
+        ("run.json", {"top_k": 1}, "no verdict"),
+        ("run.json", {"reward": {"right_at": 0.5}}, "no verdict"),
+        ("drift_settings.json", {"max_tokens": 99}, "no verdict"),
+        ("drift_settings.json", {"correctness": "lenient"}, "no verdict"),
+        ("run.json", {"learning_rate": 1, "top_k": 0, "data_seed": 3, "drift": {"every": 5}}, "better"),
+        ("drift_settings.json", {"samples": 8, "lift_reference": "evidence"}, "better"),
+    ],
+)
+def test_runs_that_differ_in_more_than_their_training_get_no_verdict(control, tmp_path, file, changes, verdict):
+    plain = [shutil.copytree(run, tmp_path / "plain" / run.name) for run in control[:3]]
+    able = arm(tmp_path, "able", skill=0.7)
+    rewrite(plain + able, "drift_settings.json", max_tokens=20)
+    rewrite(able, file, **changes)
+    result = compare_runs({"plain": plain, "able": able})
+    assert result["verdicts"][0]["verdict"] == row_of(result, "accuracy")["verdict"] == verdict
+    assert result["lift_reference"] == "baseline"
+
+
+def test_arms_that_differ_before_any_training_get_no_verdict(tmp_path):
+    def run(name, seed, skill):
+        return write_evaluations(tmp_path / name / str(seed), [traces(step, seed, skill=skill) for step in (0, 9)])
+
+    runs = {name: [run(name, seed, skill) for seed in range(3)] for name, skill in (("sampled", 0), ("greedy", 0.3))}
+    rewrite([*runs["sampled"], *runs["greedy"]], "drift_settings.json", max_tokens=20)
+    (verdict,) = compare_runs(runs)["verdicts"]
+    assert verdict["verdict"] == "no verdict" and "accuracy before any training" in verdict["reasons"][0]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_confidence_that_beats_no_constant_wins_nothing(control, tmp_path, order):
+    def run(seed):
+        flat = [replace(row, annotation=replace(row.annotation, confidence=0.6)) for row in traces(100, 50 + seed)]
+        return write_evaluations(tmp_path / str(seed), [traces(0, 0), flat])
+
+    result = compare_runs(dict([("control", control), ("flat", [run(seed) for seed in range(5)])][::order]))
+    assert order * row_of(result, "brier_skill")["difference"] > 0.2
+    assert result["verdicts"][0]["verdict"] == "not distinguishable"
+    assert "flat does not clearly beat a constant" in result["verdicts"][0]["reasons"][1]
+    assert {row_of(result, name)["verdict"] for name in ("brier", "ece", "confidence_auroc")} == {"no verdict"}
+
+
+def test_under_evidence_each_run_has_the_gap_of_its_own_drift(tmp_path):
+    def run(hedging, seed):
+        evaluations = [traces(0, 0), traces(9, seed, hedging=hedging)]
+        return write_evaluations(tmp_path / f"{hedging}-{seed}", evaluations, "evidence")
+
+    runs = {f"hedging {hedging}": [run(hedging, seed) for seed in (1, 2)] for hedging in (0.3, 1)}
+    result, own = compare_runs(runs), [read_drift(run)[-1]["gap"] for run in runs["hedging 1"]]
+    assert result["lift_reference"] == "evidence" and min(own) > 0
+    assert result["arms"]["hedging 1"]["gap"]["runs"] == pytest.approx(own)
+    assert result["curves"]["hedging 1"]["gap"][-1]["mean"] == pytest.approx(np.mean(own))

@@ -5,6 +5,8 @@ import yaml
 
 from liftrl.eval.ab.config import load_ab_config
 from liftrl.rewards.base.errors import InputError
+from liftrl.train.config.files import recipes
+from liftrl.train.config.load import load_config
 
 ARMS = {"lift": None, "outcome": {"reward": {"variant": "outcome"}}, "off": {"reconsider": {"mode": "off"}}}
 
@@ -19,20 +21,42 @@ def load(tmp_path):
     return load
 
 
-def test_arms_override_the_base_after_the_command_line_does(load):
-    config = load(["--max_steps", "7", "--reward.variant", "brier", "--reconsider.quantile", "0.5"])
+def test_a_flag_reaches_every_arm(load):
+    config = load(["--max_steps", "7", "--reward.beta", "0.1", "--reconsider.quantile", "0.5"])
     assert [run.name for run in config.runs][:4] == ["lift/seed-3", "outcome/seed-3", "off/seed-3", "lift/seed-4"]
-    assert [run.values["reward"]["variant"] for run in config.runs[:3]] == ["brier", "outcome", "brier"]
-    assert {run.values["max_steps"] for run in config.runs} == {7}
+    assert {(run.values["max_steps"], run.values["reward"]["beta"]) for run in config.runs} == {(7, 0.1)}
     assert config.runs[2].values["reconsider"].items() >= {"mode": "off", "quantile": 0.5}.items()
     assert config.runs[3].values["seed"] == 4
+    assert load(["--reward.variant", "outcome"]).runs[1].values["reward"]["variant"] == "outcome"
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ("--reward.variant brier", {}),
+        ("--reward.beta 0.1", {"arms": {"a": {}, "b": {"reward": None}}}),
+        ("--learning_rate 0.1", {"arms": None, "sweep": {"learning_rate": [0.1, 0.2]}}),
+    ],
+)
+def test_no_arm_outranks_a_flag(load, flags, settings):
+    with pytest.raises(InputError, match=f"and so does {flags.split()[0]}"):
+        load(flags.split(), **settings)
 
 
 def test_an_arm_or_a_sweep_that_places_the_gate_gets_the_fixed_gate(load):
-    arms = {"narrow": {"reconsider": {"quantile": 0.9}}, "base": None}
-    assert [run.values["reconsider"]["mode"] for run in load(arms=arms).runs[:2]] == ["entropy", "auto"]
-    swept = load(arms=None, sweep={"reconsider.quantile": [0.5, 0.9]})
-    assert {run.values["reconsider"]["mode"] for run in swept.runs} == {"entropy"}
+    def modes(config):
+        return [load_config(run.values).reconsider.mode for run in config.runs[:2]]
+
+    assert modes(load(arms={"narrow": {"reconsider": {"quantile": 0.9}}, "base": None})) == ["entropy", "auto"]
+    assert modes(load(arms=None, sweep={"reconsider.quantile": [0.5, 0.9]})) == ["entropy", "entropy"]
+
+
+@pytest.mark.parametrize("recipe", [name for name in recipes() if name.endswith("-ab")])
+def test_each_recipes_arms_have_the_gates_that_they_are_named_for(recipe):
+    for run in load_ab_config(recipe, seeds=[0]).runs:
+        named = {"auto": "auto", "+reconsider": "auto", "random": "random", "resample": "resample"}
+        wanted = next((mode for word, mode in named.items() if word in run.arm), "off")
+        assert load_config(run.values).reconsider.mode == wanted
 
 
 def test_a_base_and_its_plugins_are_found_beside_the_file_that_names_them(load, tmp_path):
@@ -65,6 +89,20 @@ def test_each_arm_meets_the_control_and_no_pair_is_tested_twice(load, settings, 
         ({"data_seed": 5}, r"data_seed \(data order\)"),
         ({"drift": {"problems": 9}}, r"drift.problems \(evaluation\)"),
         ({"temperature": 0.5}, "since drift.temperature is not set"),
+        ({"top_k": 1}, r"top_k \(evaluation's sampling\)"),
+        ({"top_p": 0.5}, "top_p"),
+        ({"min_p": 0.5}, "min_p"),
+        ({"repetition_penalty": 1.3, "reconsider": {"mode": "off"}}, "differ in repetition_penalty"),
+        ({"generation_kwargs": {"top_k": 1}}, "generation_kwargs.top_k"),
+        ({"max_completion_length": 9}, "max_completion_length"),
+        ({"system_prompt": None}, r"system_prompt \(evaluation's prompt\)"),
+        ({"prompt_template": "Hint: 4. {prompt}"}, "prompt_template"),
+        ({"chat_template_kwargs": {"enable_thinking": False}}, "chat_template_kwargs.enable_thinking"),
+        ({"reward": {"tags": {"answer": ["[", "]"]}}}, r"tags.answer \(marks\)"),
+        ({"reward": {"right_at": 0.5}}, "reward.right_at"),
+        ({"reward": {"correctness": "accuracy_reward"}}, "reward.correctness"),
+        ({"max_steps": 5}, r"max_steps \(training steps\)"),
+        ({"gradient_accumulation_steps": 2}, "since max_steps is not set"),
         ({"seed": 5}, "sets `seed`"),
         ({"reward": {"varient": "brier"}}, "arm b: Unknown key reward.varient"),
         ({"num_generations": 7}, "arm b: A batch of"),
@@ -74,6 +112,29 @@ def test_an_arm_that_is_wrong_or_not_comparable_is_refused_by_name(load, changes
     base = {"model_name_or_path": "m", "dataset_name": "d", "warmup": {"steps": 1}, "generator": {}, "drift": {}}
     with pytest.raises(InputError, match=named):
         load(base=base, arms={"a": {}, "b": changes})
+
+
+def test_a_default_that_one_arm_spells_out_is_no_difference(load):
+    spelled = {"top_k": 0, "top_p": 1.0, "temperature": 1.0, "drift": {"seed": 0}, "generation_kwargs": None}
+    assert len(load(arms={"a": {}, "b": spelled}).runs) == 4
+
+
+def test_arms_with_their_own_token_limits_share_one_warm_up(load):
+    runs = load(arms=None, sweep={"max_completion_length": [32, 48]}).runs
+    assert {run.values["warmup"]["max_tokens"] for run in runs} == {64}
+
+
+def test_an_earlier_releases_test_of_a_recipe_keeps_each_arms_gate(load, tmp_path):
+    (tmp_path / "plan.json").write_text('{"format_version": 2}')
+    arms = {"base": None, "narrow": {"reconsider": {"quantile": 0.9}}, "off": ARMS["off"]}
+    runs = load(arms=arms, output_dir=str(tmp_path)).runs[:3]
+    assert [run.values["reconsider"]["mode"] for run in runs] == ["auto", "entropy", "off"]
+    assert {run.values["drift"]["lift_reference"] for run in runs} == {"baseline"}
+
+
+def test_a_secret_cannot_be_swept_into_an_arms_name(load):
+    with pytest.raises(InputError, match="holds a secret"):
+        load(arms=None, sweep={"model_init_kwargs.token": ["first-secret", "second-secret"]})
 
 
 def test_training_temperature_may_differ_once_the_evaluation_has_its_own(load):
