@@ -3,44 +3,21 @@
 import gc
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from tqdm import tqdm
 
-from liftrl.eval.runs.checkpoints import ADAPTER_CONFIG, adapter_base
+from liftrl.eval.runs.checkpoints import ADAPTER_CONFIG
 from liftrl.eval.runs.evaluation import Problem
-from liftrl.rewards.records import Tags
 from liftrl.train.sampling.codec import Codec
-from liftrl.train.sampling.context import read_context, require_room
+from liftrl.train.sampling.context import context_length, require_room
 from liftrl.train.sampling.filters import Filters, require_supported
-from liftrl.train.sampling.models import end_of_turn_ids, load_model, load_processing_class
+from liftrl.train.sampling.models import load_model, saved_config, weights_source
 from liftrl.train.sampling.sampler import Request, Sample, Sampler
+from liftrl.train.sampling.trained import require_servable
 
-
-def load_codec(
-    model: str,
-    base_model: str | None,
-    chat_template_kwargs: Mapping[str, Any] | None = None,
-    processor_kwargs: Mapping[str, Any] | None = None,
-    tags: Tags | None = None,
-    **hub_options: Any,
-) -> Codec:
-    """A saved model's tokenizer or processor and its chat template. No weights are loaded."""
-    from transformers import GenerationConfig
-
-    folder = Path(model)
-    borrows = (folder / ADAPTER_CONFIG).exists() or (folder.is_dir() and not any(folder.glob("tokenizer*")))
-    source = (base_model or adapter_base(folder) or model) if borrows else model
-    processing_class = load_processing_class(source, processor_kwargs, **hub_options)
-    if (template := folder / "chat_template.jinja").exists():
-        processing_class.chat_template = template.read_text(encoding="utf-8")
-    stops = None
-    with suppress(OSError):  # Not every model has a generation config.
-        stops = GenerationConfig.from_pretrained(source, revision=hub_options.get("revision", "main")).eos_token_id
-    ends = [stops] if isinstance(stops, int) else stops or []
-    return Codec(processing_class, chat_template_kwargs, [*ends, *end_of_turn_ids(processing_class)], tags)
+_VLLM_BATCH = 512  # It needs many samples to keep its batches full.
 
 
 class Backend:
@@ -57,20 +34,19 @@ class Backend:
         self.name = name
         self.filters = dict(filters or {})
         require_supported(self.filters, name)
-        self._batch_size = batch_size
+        self.engine_args = dict(engine_args or {})
+        self.samples_at_once = _VLLM_BATCH if name == "vllm" else batch_size
         self._hub_options = hub_options
-        self._engine_args = {**hub_options, **(engine_args or {})}
         self._engine: Any = None
         self._engine_holds: tuple[str, int | None] | None = None
 
     def context(self, model: str, base_model: str | None) -> int | None:
         """The context that `open` would give this model, from its config alone."""
-        asked = self._engine_args.get("max_model_len")
+        asked = self.engine_args.get("max_model_len")
         if isinstance(asked, int) and asked > 0:
             return asked
-        return read_context(
-            _weights(model, base_model), **self._hub_options, **self._engine_args.get("hf_overrides", {})
-        )
+        options = {**self._hub_options, **self.engine_args.get("hf_overrides", {})}
+        return context_length(saved_config(model, base_model, **options))
 
     def require_room(
         self, model: str, base_model: str | None, codec: Codec, problems: Iterable[Problem], max_tokens: int
@@ -79,28 +55,29 @@ class Backend:
         prompts = ((problem.id, problem.prompt, problem.images) for problem in problems)
         require_room(prompts, codec, self.context(model, base_model), max_tokens)
 
-    def open(self, model: str, base_model: str | None, codec: Codec, adapter_to_come: Path | None = None) -> Sampler:
-        """A sampler for `model`. Drop the last one first, so that its memory can be used again."""
+    def open(self, model: str, base_model: str | None, codec: Codec, checkpoint_to_come: Path | None = None) -> Sampler:
+        """A sampler for `model`. Drop the last one first, so that its memory can be used again.
+
+        If `model` is the base of `checkpoint_to_come`, it is set up as it was in that one's training.
+        """
         gc.collect()
         if self.name == "transformers":
             from liftrl.train.sampling.transformers_sampler import TransformersSampler
 
-            loaded, _ = load_model(model, base_model, **self._hub_options)
-            plain = TransformersSampler(loaded, codec, self._batch_size, filters=self.filters)
-            return _WithProgress(plain, self._batch_size)
+            loaded, _ = load_model(model, base_model, start_of=checkpoint_to_come, **self._hub_options)
+            plain = TransformersSampler(loaded, codec, self.samples_at_once, filters=self.filters)
+            return _WithProgress(plain, self.samples_at_once)
 
         from liftrl.train.sampling.vllm.sampler import OfflineVLLMSampler
 
-        folder = Path(model)
-        adapter = folder if (folder / ADAPTER_CONFIG).exists() else None
-        weights = _weights(model, base_model)
-        wanted = weights, _lora_rank(adapter or adapter_to_come)
-        if wanted != self._engine_holds:
+        adapter = Path(model) if (Path(model) / ADAPTER_CONFIG).exists() else None
+        weights, rank = weights_source(model, base_model), _lora_rank(adapter or checkpoint_to_come)
+        if (weights, rank) != self._engine_holds:
             self.close()
-            self._engine = OfflineVLLMSampler(
-                weights, lora_rank=wanted[1], codec=codec, filters=self.filters, **self._engine_args
-            )
-            self._engine_holds = wanted
+            require_servable(adapter or checkpoint_to_come, weights, **self._hub_options)
+            engine_args = self._hub_options | self.engine_args
+            self._engine = OfflineVLLMSampler(weights, lora_rank=rank, codec=codec, filters=self.filters, **engine_args)
+            self._engine_holds = weights, rank
         self._engine.use_adapter(adapter)
         sampler: Sampler = self._engine
         return sampler
@@ -140,11 +117,6 @@ class _WithProgress:
                 )
                 bar.update(len(requests[rows]))
         return samples
-
-
-def _weights(model: str, base_model: str | None) -> str:
-    """The model itself, or an adapter's base."""
-    return (base_model or adapter_base(Path(model)) or model) if (Path(model) / ADAPTER_CONFIG).exists() else model
 
 
 def _lora_rank(folder: Path | None) -> int | None:

@@ -12,13 +12,12 @@ from trl import GRPOTrainer
 
 from liftrl.eval.drift.callback import DriftCallback
 from liftrl.eval.probe.hidden_states import read_states
-from liftrl.eval.runs.backend import load_codec
 from liftrl.eval.runs.files import read_traces
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.scoring.correctness import correctness_reward
 from liftrl.scripts.main import main
 from liftrl.train.lab.model import lab_model, lab_tokenizer
-from liftrl.train.sampling.models import load_model
+from liftrl.train.sampling.models import load_codec, load_model
 
 TEMPLATE = (
     "{% for message in messages %}{% for part in message.content %}"

@@ -19,11 +19,10 @@ from scripted import PROBLEM, scripted
 from tiny import tiny_args, tiny_model_dir, tiny_problems
 from transformers import TrainerCallback
 
-from liftrl.eval.runs.backend import load_codec
 from liftrl.eval.runs.files import read_drift
 from liftrl.rewards import LiftReward
 from liftrl.scripts.main import main
-from liftrl.train.sampling.models import load_model
+from liftrl.train.sampling.models import load_codec, load_model
 from liftrl.train.sampling.transformers_sampler import TransformersSampler
 
 NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason=f"torch {torch.__version__} finds no CUDA device")

@@ -9,11 +9,10 @@ from sampler_claims import Backend, SamplerClaims, assert_from, exact
 from tiny import tiny_model_dir, tiny_problems, tiny_trainer
 from vllm_torch_kernels import ENGINE_ARGS
 
-from liftrl.eval.runs.backend import load_codec
 from liftrl.rewards.base.atomic import write_jsonl
 from liftrl.rewards.base.errors import InputError
 from liftrl.scripts.main import main
-from liftrl.train.sampling.models import load_model
+from liftrl.train.sampling.models import load_codec, load_model
 from liftrl.train.sampling.vllm.sampler import OfflineVLLMSampler
 
 CONTEXT = 256

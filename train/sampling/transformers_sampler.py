@@ -7,9 +7,15 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from transformers import DynamicCache, DynamicLayer, GenerationConfig, LogitsProcessorList, StoppingCriteriaList
+from transformers import (
+    DynamicCache,
+    DynamicLayer,
+    GenerationConfig,
+    LogitsProcessorList,
+    StoppingCriteriaList,
+    StopStringCriteria,
+)
 
-from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.scorers.loading import CACHE
 from liftrl.train.sampling.codec import Codec
 from liftrl.train.sampling.context import context_length, limits_within
@@ -48,11 +54,9 @@ class TransformersSampler:
         self._codec = codec
         self._batch_size = batch_size or _DEFAULT_BATCH
         self._config = generation_config or _sampling_config(model, codec, filters or {})
-        if self._config.stop_strings:
-            raise InputError(
-                "generation_kwargs.stop_strings cannot be used: TRL knows a finished reply only by its end token. "
-                "Remove it, or give such a token in generation_kwargs.eos_token_id."
-            )
+        # `generate` would apply these unseen, and the observer must know where each row ends.
+        strings = self._config.stop_strings
+        self._stop_strings = StopStringCriteria(codec.tokenizer, strings) if strings else None
         self.context = context_length(model.config)
         self._unwrap = unwrap or (lambda: nullcontext(model))
         self._device = device or model.device
@@ -111,6 +115,7 @@ class TransformersSampler:
     ) -> list[Sample]:
         config = copy.deepcopy(self._config)
         config.return_dict_in_generate = config.use_cache = True
+        config.stop_strings = None
         if temperature is not None:
             config.do_sample, config.temperature = temperature > 0, temperature or 1.0
         # Image positions, and options that count new tokens, would not survive a restart with fewer rows.
@@ -122,7 +127,9 @@ class TransformersSampler:
         while True:
             left = [limits[row] - made for row in rows]
             config.max_new_tokens = max(left)
-            observer = _Observer(config, torch.tensor(left, device=self._device), pause=shrinks, entropy=entropy)
+            observer = _Observer(
+                config, torch.tensor(left, device=self._device), self._stop_strings, pause=shrinks, entropy=entropy
+            )
             output = model.generate(
                 **inputs,
                 generation_config=config,
@@ -148,9 +155,10 @@ class _Observer:
     With `pause`, it stops the call once a third of the rows have ended, so that the others go on without them.
     """
 
-    def __init__(self, config: Any, limits_B: torch.Tensor, pause: bool, entropy: bool) -> None:
+    def __init__(self, config: Any, limits_B: torch.Tensor, stop_strings: Any, pause: bool, entropy: bool) -> None:
         self._temperature = config.temperature or 1.0
         self._stops = torch.tensor(config.eos_token_id, device=limits_B.device)
+        self._stop_strings = stop_strings
         self._lengths_B = limits_B
         self._pause = pause
         self._entropy = entropy
@@ -174,9 +182,10 @@ class _Observer:
         self._tokens.append(token_B)
         self._logprobs.append(self._logprobs_BV.gather(1, token_B[:, None]).squeeze(1))
         steps = len(self._tokens)
-        self._lengths_B = torch.where(
-            torch.isin(token_B, self._stops), self._lengths_B.clamp(max=steps), self._lengths_B
-        )
+        stopped_B = torch.isin(token_B, self._stops)
+        if self._stop_strings:
+            stopped_B |= self._stop_strings(ids_BT, None)
+        self._lengths_B = torch.where(stopped_B, self._lengths_B.clamp(max=steps), self._lengths_B)
         ended_B = self._lengths_B <= steps
         return ended_B | (3 * ended_B.sum() >= len(ended_B)) if self._pause else ended_B
 

@@ -5,10 +5,10 @@ import torch
 from tiny import tiny_model_dir, tiny_trainer
 from transformers import AutoTokenizer
 
-from liftrl.eval.runs.backend import Backend, load_codec
+from liftrl.eval.runs.backend import Backend
 from liftrl.rewards.scorers.loading import own_device
 from liftrl.train import Reconsider
-from liftrl.train.sampling.models import load_model
+from liftrl.train.sampling.models import load_codec, load_model
 from liftrl.train.trl_adapter.view import PolicyView
 
 

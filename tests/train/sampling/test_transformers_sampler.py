@@ -7,7 +7,6 @@ from peft import LoraConfig, get_peft_model
 from transformers import GenerationConfig
 from transformers.generation import utils
 
-from liftrl.rewards.base.errors import InputError
 from liftrl.train.lab.model import lab_model, lab_tokenizer
 from liftrl.train.sampling.codec import Codec
 from liftrl.train.sampling.transformers_sampler import TransformersSampler
@@ -77,6 +76,9 @@ def test_the_filters_that_are_asked_for_apply(model, filters):
     assert [each.ids for each in filtered] == [each.ids for each in greedy] != [each.ids for each in draw(model)[1]]
 
 
-def test_a_trainers_stop_strings_are_refused_by_name(model):
-    with pytest.raises(InputError, match=r"generation_kwargs\.stop_strings"):
-        draw(model, {"generation_config": GenerationConfig(stop_strings=["7"])})
+def test_a_sample_ends_with_the_first_stop_string_that_was_asked_for(model):
+    stops, decode = tuple("aeiou"), lab_tokenizer().decode
+    samples = draw(model, {"filters": {"stop_strings": list(stops)}})[1]
+    early = [each.ids for each, limit in zip(samples, LIMITS, strict=True) if len(each.ids) < limit]
+    assert len(early) > 8 and all(ids[-1] < 2 or set(stops) & set(decode(ids[-1:])) for ids in early)
+    assert not any(set(stops) & set(decode(each.ids[:-1])) for each in samples)

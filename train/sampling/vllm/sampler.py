@@ -8,7 +8,7 @@ from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.train.sampling.codec import Codec
-from liftrl.train.sampling.filters import Filters
+from liftrl.train.sampling.filters import Filters, for_vllm
 from liftrl.train.sampling.models import load_processing_class
 from liftrl.train.sampling.sampler import Request, Sample
 from liftrl.train.sampling.vllm.requests import (
@@ -96,12 +96,11 @@ class OfflineVLLMSampler:
         draws = [draw.within(self._engine.context) for draw in plan_draws(requests, max_tokens, seed)]
         shared = SamplingParams(
             temperature=1.0 if temperature is None else temperature,
-            **self._filters,
+            **for_vllm(self._filters),
             logprobs=self._engine.top_k if entropy else 0,
             stop_token_ids=self._codec.eos_ids,
             # As in training: a sampled image token would have no picture behind it.
             logit_bias=None if self._image_token is None else {self._image_token: -100},
-            detokenize=False,
         )
         prompts = [
             {"prompt_token_ids": ids}
