@@ -7,6 +7,10 @@ _NOTES = {
     "no_verdict": "without a verdict, left out of accuracy and lift",
     "graded": "without a verdict of their own, graded by liftrl's checker",
     "disagreements": "where the file's verdict and liftrl's checker disagree",
+    "overruled": "that the file calls wrong are counted as right, since the answer equals the gold answer. Name the "
+    "verdict's column with --correct_column to keep the file's verdicts",
+    "programs": "whose gold answer is a program, which liftrl's checker cannot grade, so only the file's own verdict "
+    "counts",
     "timeouts": "where the checker ran out of time",
     "unreadable_gold": "with a gold answer that cannot be read",
     "unknown_task": "whose task names no checker, so the gold answer picked one",
@@ -14,7 +18,8 @@ _NOTES = {
     "empty": "with an empty completion, which is a wrong answer. If the text is elsewhere, give --completion_column",
     "only_answer": "with no more than an answer, so nothing to label. If the reasoning is elsewhere, give "
     "--completion_column or --thinking_column",
-    "failed_labels": "that the labeller failed on, so their labels are null",
+    "failed_labels": "that the labeller failed on. Failures are rarely random (long traces fail most), so figures "
+    "that leave these rows out may be biased",
     "stored_scores": "whose stored scores were used. `liftrl annotate --scorer` scores rows afresh",
     "dropped_scores": "whose earlier scores were not kept. Give --scorer for each that you want",
 }
@@ -29,6 +34,8 @@ class Counts:
     no_verdict: int = 0
     compared: int = 0  # Rows with both the file's verdict and ours.
     disagreements: int = 0
+    overruled: int = 0
+    programs: int = 0
     timeouts: int = 0
     unreadable_gold: int = 0
     unknown_task: int = 0

@@ -130,6 +130,11 @@ class TraceRow:
             ) from None
 
     @property
+    def verdict_is_named(self) -> bool:
+        """Whether the user named the verdict's column."""
+        return self._layout.overrides_verdict
+
+    @property
     def images(self) -> list[Any]:
         """PIL images, decoded on each call."""
         try:
