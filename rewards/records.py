@@ -113,11 +113,27 @@ class Gold:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """A checker's decision."""
+    """The decision of a checker, or of a user's correctness function."""
 
-    correct: bool | None  # None when the gold answer cannot be read: that is not the model's fault.
+    correct: bool | None  # None when the attempt cannot be graded: that is not the model's fault.
     partial: float = 0.0  # Progress of a wrong answer, in [0, 1).
     timed_out: bool = False
+    value: float | None = None  # What a correctness function returned, from 0 to 1.
+    answered: bool = True
+
+    @property
+    def outcome(self) -> float:
+        """The reward's outcome term."""
+        return float(bool(self.correct)) if self.value is None else self.value
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One turn of an attempt. A single reply has one."""
+
+    own: bool  # The model wrote it. Otherwise it is a tool's result, or other text from the environment.
+    text: str
+    tokens: Range = (0, 0)  # Its place in the completion, where the tokens are known.
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,7 +25,7 @@ _FITTED_MEANS = 41
 
 
 @dataclass(frozen=True, slots=True)
-class Lesson:
+class ConfidenceTarget:
     """One stated confidence, and how its pass turned out."""
 
     spelling: Spelling
@@ -33,31 +33,31 @@ class Lesson:
     weight: float
 
 
-def lessons(scored: ScoredRollout, ids: Sequence[int], speller: Speller, weight: float) -> list[Lesson]:
+def targets(scored: ScoredRollout, ids: Sequence[int], speller: Speller, weight: float) -> list[ConfidenceTarget]:
     """One for each pass that states a confidence."""
     passes = () if scored.reward is None else scored.passes
     spelled = ((speller.spell(one.read, ids), bool(one.verdict.correct)) for one in passes)
-    return [Lesson(spelling, right, weight) for spelling, right in spelled if spelling]
+    return [ConfidenceTarget(spelling, right, weight) for spelling, right in spelled if spelling]
 
 
-def candidate_tokens(rows: Sequence[Sequence[Lesson]], width: int) -> torch.Tensor:
+def candidate_tokens(rows: Sequence[Sequence[ConfidenceTarget]], width: int) -> torch.Tensor:
     """For each place of each completion, the tokens that could have stated its confidence, padded with −1."""
-    choices = [(b, choice) for b, row in enumerate(rows) for lesson in row for choice in lesson.spelling.choices]
+    choices = [(b, choice) for b, row in enumerate(rows) for target in row for choice in target.spelling.choices]
     tokens_BTK = np.full((len(rows), width, max(len(choice.tokens) for _, choice in choices)), -1)
     for b, choice in choices:
         tokens_BTK[b, choice.position, : len(choice.tokens)] = choice.tokens
     return torch.from_numpy(tokens_BTK)
 
 
-def confidence_loss(rows: Sequence[Sequence[Lesson]], logprobs_BTK: torch.Tensor) -> torch.Tensor:
-    """The sum over lessons, given the log-probabilities of `candidate_tokens`. No trace's length enters it."""
-    flat = [(b, lesson) for b, row in enumerate(rows) for lesson in row]
-    depth = max(len(lesson.spelling.choices) for _, lesson in flat)
-    grid = max(len(lesson.spelling.values_G) for _, lesson in flat)
+def confidence_loss(rows: Sequence[Sequence[ConfidenceTarget]], logprobs_BTK: torch.Tensor) -> torch.Tensor:
+    """The sum over targets, given the log-probabilities of `candidate_tokens`. No trace's length enters it."""
+    flat = [(b, target) for b, row in enumerate(rows) for target in row]
+    depth = max(len(target.spelling.choices) for _, target in flat)
+    grid = max(len(target.spelling.values_G) for _, target in flat)
     positions_LD, leads_LDG = np.zeros((len(flat), depth), dtype=np.int64), np.full((len(flat), depth, grid), -1)
     values_LG = np.full((len(flat), grid), np.nan)
-    for n, (_, lesson) in enumerate(flat):
-        spelling, count = lesson.spelling, len(lesson.spelling.values_G)
+    for n, (_, target) in enumerate(flat):
+        spelling, count = target.spelling, len(target.spelling.values_G)
         values_LG[n, :count] = spelling.values_G
         for d, choice in enumerate(spelling.choices):
             positions_LD[n, d], leads_LDG[n, d, :count] = choice.position, choice.leads_G
@@ -72,9 +72,9 @@ def confidence_loss(rows: Sequence[Sequence[Lesson]], logprobs_BTK: torch.Tensor
     grid_LG = on_device(values_LG)
     shares_LG = (logprobs_LG + _within_branches(grid_LG, leads, logprobs_LG.detach())).softmax(1)
     mean_L = (shares_LG * grid_LG.nan_to_num()).sum(1)
-    error_L = mean_L - on_device([lesson.right for _, lesson in flat])
+    error_L = mean_L - on_device([target.right for _, target in flat])
     loss_L = _MEAN_WEIGHT * error_L**2 - (bell(grid_LG, mean_L.detach()) * logprobs_LG).sum(1)
-    return (on_device([lesson.weight for _, lesson in flat]) * loss_L).sum()
+    return (on_device([target.weight for _, target in flat]) * loss_L).sum()
 
 
 def _within_branches(values_LG: torch.Tensor, leads_LDG: torch.Tensor, logprobs_LG: torch.Tensor) -> torch.Tensor:

@@ -4,10 +4,12 @@ Every token of a pass gets its task advantage. A checked step's tokens get the s
 number answers for calibration alone, and the choice to state a confidence is credited where it is made.
 """
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +28,7 @@ class Tally:
 
     task: float  # Every term but calibration.
     calibration: float | None  # None where the variant has no such term.
-    confidence: float | None  # None too beside no answer, where the calibration term pays nothing.
+    confidence: float | None  # None if the answer or the confidence is missing.
     right: bool
     steps: int
     values: dict[str, Sequence[float | None]]  # Of the scorers that the variant pays.
@@ -37,29 +39,75 @@ class Credit:
     """A pass's advantages, before they are laid on its tokens."""
 
     task: float
-    stating: float  # For the token that opens a confidence, or that ends the pass without one.
+    stated: float  # For the token that opens a confidence, or that ends the pass without one.
     number: float | None  # For the confidence's digits. None where they are tokens like any other.
     steps: Floats
 
 
-def advantages(batch: ScoredBatch, lengths: Sequence[int], group_size: int) -> list[Floats]:
-    """An advantage for each token of each completion, for a batch that holds whole groups."""
-    tallies = [tally(scored) for scored in batch.rollouts]
-    credits = batch_credit(tallies, batch, group_size, random.Random(0))
-    return [spread(*row) for row in zip(batch.rollouts, credits, lengths, strict=True)]
+@dataclass(frozen=True, slots=True)
+class Advantage:
+    """What a completion is trained on. The shape letter T is its tokens, up to the last that the model wrote."""
+
+    tokens_T: Floats
+    passes: list[Credit]
+    unit: float  # What a credit of 1 came to, after the reward's weight and any scaling.
+
+
+def advantages(
+    scored: ScoredBatch,
+    weight: float = 1.0,
+    others_N: Floats | None = None,
+    scale_rewards: str = "none",
+    rng: random.Random | None = None,
+) -> list[Advantage]:
+    """An advantage for each token of this rank's completions. With many ranks it is a collective.
+
+    `weight` is the reward's own. `others_N` is the weighted sum of the other reward functions for the completions of
+    all ranks, with NaN where none gave a value. It is credited to all tokens, as in TRL.
+    """
+    groups, rng = scored.groups, rng or random.Random(0)
+    tallies = groups.grouped([(tally(each), each.reward) for each in scored.rollouts])
+    credits = groups.own_share([_group_credit([passes for passes, _ in group], scored, rng) for group in tallies])
+
+    own_N = np.full(len(groups.keys), np.nan)
+    for rows, group in zip(groups.rows, tallies, strict=True):
+        own_N[rows] = np.array([reward for _, reward in group], dtype=float)
+    others_N = np.full_like(own_N, np.nan) if others_N is None else others_N
+    unscored_N = np.isnan(own_N) & np.isnan(others_N)
+    summed_N = np.ma.array(np.nan_to_num(weight * own_N) + np.nan_to_num(others_N), mask=unscored_N)
+    others = np.ma.array(np.nan_to_num(others_N), mask=unscored_N)
+    centred_N, divisors_N = np.zeros_like(own_N), np.ones_like(own_N)
+    for rows in groups.rows:
+        centred_N[rows] = (others[rows] - others[rows].mean()).filled(0.0)
+        if scale_rewards != "none":
+            divisors_N[rows] = _divisor(summed_N[rows] if scale_rewards == "group" else summed_N, len(rows), weight)
+    return [
+        Advantage((weight * spread(each, passes) + other) / divisor, passes, weight / divisor)
+        for each, passes, other, divisor in zip(
+            scored.rollouts, credits, centred_N[groups.own].tolist(), divisors_N[groups.own].tolist(), strict=True
+        )
+    ]
+
+
+def _divisor(rewards: Any, group_size: int, weight: float) -> float:
+    """As in TRL, the rewards' standard deviation, but never less than that of a group with one right answer.
+
+    Without the floor, a tiny bonus among tied rollouts would count as much as a right answer.
+    """
+    deviation = float(rewards.std(ddof=1)) if rewards.count() > 1 else 0.0
+    return max(deviation, abs(weight) / math.sqrt(group_size)) + _TINY
 
 
 def tally(scored: ScoredRollout) -> list[Tally]:
-    """One for each pass, and none for a rollout whose gold answer cannot be read."""
+    """One for each pass, and none for a rollout that cannot be graded."""
 
     def of(one: ScoredPass) -> Tally:
-        trace = one.read.trace
         # A rewind drops a first pass's last steps and repeats the others in the second, where no token can be credited.
         absent = [bool(one.read.ends) and not range(*one.read.tokens_of(step)) for step in one.ranges]
         return Tally(
             task=one.total - one.calibration,
             calibration=one.terms.get(CALIBRATION),
-            confidence=trace.confidence if trace.answer is not None or trace.abstains else None,
+            confidence=one.read.trace.confidence if one.verdict.answered else None,
             right=bool(one.verdict.correct),
             steps=len(one.ranges),
             values={
@@ -70,14 +118,6 @@ def tally(scored: ScoredRollout) -> list[Tally]:
         )
 
     return [] if scored.reward is None else list(map(of, scored.passes))
-
-
-def batch_credit(
-    tallies: Sequence[Sequence[Tally]], batch: ScoredBatch, group_size: int, rng: random.Random
-) -> list[list[Credit]]:
-    """The credit of each pass of each rollout. `tallies` are those of all ranks, since a group can straddle them."""
-    groups = (tallies[start : start + group_size] for start in range(0, len(tallies), group_size))
-    return [credits for group in groups for credits in _group_credit(group, batch, rng)]
 
 
 def _group_credit(group: Sequence[Sequence[Tally]], batch: ScoredBatch, rng: random.Random) -> list[list[Credit]]:
@@ -104,8 +144,8 @@ def _group_credit(group: Sequence[Sequence[Tally]], batch: ScoredBatch, rng: ran
     steps = iter(_step_credit([one for passes in group for one in passes], batch, rng))
 
     def credit(one: Tally, baseline: Floats) -> Credit:
-        task, stating, number = (figures(one) - baseline).tolist()
-        return Credit(task, stating, None if one.calibration is None else number * unit, next(steps))
+        task, stated, number = (figures(one) - baseline).tolist()
+        return Credit(task, stated, None if one.calibration is None else number * unit, next(steps))
 
     return [[credit(one, figures(passes[0]) if n else mean) for n, one in enumerate(passes)] for passes in group]
 
@@ -129,9 +169,9 @@ def _step_credit(passes: Sequence[Tally], batch: ScoredBatch, rng: random.Random
     return credits
 
 
-def spread(scored: ScoredRollout, credits: Sequence[Credit], length: int) -> Floats:
-    """An advantage for each token of a completion. The cue lies in no pass, and gets none."""
-    advantages_T = np.zeros(length)
+def spread(scored: ScoredRollout, credits: Sequence[Credit]) -> Floats:
+    """An advantage for each token of a completion. A cue and the environment's turns get none."""
+    advantages_T = np.zeros(scored.rollout.passes[-1].tokens[1])
     for one, credit in zip(scored.passes, credits, strict=False):
         read = one.read
         advantages_T[slice(*read.tokens)] = credit.task
@@ -143,6 +183,8 @@ def spread(scored: ScoredRollout, credits: Sequence[Credit], length: int) -> Flo
             covered = end
         if credit.number is not None:
             _credit_confidence(advantages_T, read, credit, credit.number)
+        for turn in read.episode:
+            advantages_T[slice(*turn.tokens)] *= turn.own
     return advantages_T
 
 
@@ -154,35 +196,16 @@ def _credit_confidence(advantages_T: Floats, read: Pass, credit: Credit, number:
     """
     trace, end = read.trace, read.tokens[1]
     if trace.number_range is None:
-        advantages_T[end - 1 : end] += credit.stating if read.ended else 0.0
+        advantages_T[end - 1 : end] += credit.stated if read.ended else 0.0
     elif trace.confidence_range is None:
-        # What stands in the digits' place must not do better than they would have.
+        # The confidence cannot be parsed: cap these tokens' advantage at 0.
         start = read.tokens_of((trace.number_range[0], trace.number_range[0] + 1))[0]
         start = min(start, end - 1) if read.ended else start
         if trace.answer_range is None or trace.number_range[0] < trace.answer_range[1]:
             end = min(start + 1, end)  # Reasoning may follow.
-        advantages_T[start:end] = np.minimum(advantages_T[start:end], 0.0) + credit.stating
+        advantages_T[start:end] = np.minimum(advantages_T[start:end], 0.0) + credit.stated
     else:
         opener, past = read.tokens_of(trace.confidence_range)
         advantages_T[slice(*read.digits)] = 0.0
         advantages_T[slice(*read.tokens_of(trace.number_range))] += number
-        advantages_T[opener : min(opener + 1, past)] += credit.stating
-
-
-def centred(rewards_N: Floats, group_size: int) -> Floats:
-    """r − mean(r of the group). A completion with no reward (NaN) is left out of the mean, and gets 0."""
-    grouped_PG = np.ma.masked_invalid(rewards_N.reshape(-1, group_size))
-    return np.asarray((grouped_PG - grouped_PG.mean(axis=1, keepdims=True)).filled(0.0), dtype=np.float64).ravel()
-
-
-def scale(rewards_N: Floats, peaks_N: Floats, group_size: int, scale_rewards: str) -> Floats:
-    """What to divide each advantage by under `group` or `batch` scaling: as in TRL, the rewards' standard deviation.
-
-    Passes and spans can differ where the summed rewards tie, and would be divided by almost 0. So it is at least the
-    same measure of `peaks_N`, each completion's largest advantage.
-    """
-    size = group_size if scale_rewards == "group" else len(rewards_N)
-    rewards_PG = np.ma.masked_invalid(rewards_N.reshape(-1, size))
-    least_P = np.sqrt((peaks_N.reshape(-1, size) ** 2).sum(axis=1) / np.maximum(rewards_PG.count(axis=1) - 1, 1))
-    spread_P = np.maximum(np.ma.filled(rewards_PG.std(axis=1, ddof=1), 0.0), least_P)
-    return np.asarray(np.repeat(spread_P, size) + _TINY, dtype=np.float64)
+        advantages_T[opener : min(opener + 1, past)] += credit.stated

@@ -53,8 +53,8 @@ class Speller:
         if start > offset and self._decoder.piece([ids[start - 1]]) == " ":
             start -= 1  # Another number might have taken the space into its own token.
         # The number may share its first and last tokens with the text around it.
-        lead = text[read.ends[start - offset] - len(self._decoder.piece([ids[start]])) : left]
-        trail = text[right : read.ends[end - offset - 1]]
+        lead = text[int(read.ends[start - offset]) - len(self._decoder.piece([ids[start]])) : left]
+        trail = text[right : int(read.ends[end - offset - 1])]
         before, after = _context(trace.standard)
         decimals = len(text[left:right].replace(",", ".").partition(".")[2])
         numbers = _numbers(before, after, trace.confidence_scale, min(decimals, 2), "," in text[left:right])

@@ -3,7 +3,7 @@
 import json
 import random
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,20 +11,22 @@ import numpy as np
 import torch
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.scoring.adapter import bound
 from liftrl.rewards.scoring.config import RewardConfig
 from liftrl.rewards.scoring.reward import LiftReward
 from liftrl.rewards.scoring.scored import ScoredBatch, ScoredRollout
+from liftrl.rewards.scoring.settings import refuse_frozen, refuse_sequence_ratios
 from liftrl.rewards.scoring.state import store_state, stored_state
 from liftrl.rewards.scoring.variants import WITHOUT_SCORES
 from liftrl.train import calibration, wandb_run
-from liftrl.train.credit import Credit, Floats, batch_credit, centred, scale, spread, tally
+from liftrl.train.credit import Advantage, Floats, advantages
+from liftrl.train.reconsider.hook import Reconsider
 from liftrl.train.spelling import Speller
 from liftrl.train.trl_adapter.overrides import BridgedGRPOTrainer, Signal, profiler_inside
-from liftrl.train.trl_adapter.settings import refuse_sequence_ratios, scaling_warning
 from liftrl.train.trl_adapter.wandb_callback import make_failures_harmless
 
 _STATE = "liftrl.credit"
-# What a run had that began before these were stored.
+# Defaults for format-1 checkpoints.
 _FIRST_RULES = {"confidence_rule": "sampled", "step_credit": False}
 
 
@@ -43,14 +45,16 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
             raise InputError("reward_funcs holds more than one LiftReward. Keep one, and set its options.")
         self._lift_index = found[0] if found else None
         self._speller = Speller(self.view.codec)
+        self.scored: ScoredBatch | None = None  # The latest batch.
+        refuse_frozen(self)
         if found:
             refuse_sequence_ratios(self.args.importance_sampling_level)
+        if isinstance(self.rollout_func, Reconsider):
+            self.rollout_func.check_trainer(self.view)
         if "wandb" in self.args.report_to:
             with wandb_run.tolerated("look for a login"):
                 wandb_run.go_offline_without_login()
             make_failures_harmless(self)
-        if message := scaling_warning(self.args):
-            warnings.warn(message, stacklevel=2)
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
         with profiler_inside(wandb_run.tolerated("take TRL's timings")):
@@ -66,61 +70,75 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
                 raise
             warnings.warn(f"A training log could not be written in full ({error}). Training goes on.", stacklevel=2)
 
-    def signals(self, rewards_NF: torch.Tensor, completions: list[list[int]]) -> list[Signal] | None:
-        raw_NF = rewards_NF.double().cpu().numpy()
-        if self.args.multi_objective_aggregation != "sum_then_normalize" or not (found := self._find(raw_NF)):
-            return None
-        view, (index, batch) = self.view, found
-        batch, weight = replace(batch, config=self._rules(batch.config)), float(self.reward_weights[index])
-        tallies, own = view.gather([tally(scored) for scored in batch.rollouts])
-        rng = random.Random(f"{self.args.seed} {self.state.global_step}")
-        credits = batch_credit(tallies, batch, view.group_size, rng)[own]
-
-        weighted_NF = raw_NF * self.reward_weights.double().numpy()
-        summed_N = np.where(np.isnan(weighted_NF).all(axis=1), np.nan, np.nansum(weighted_NF, axis=1))
-        others_B = centred(summed_N - np.nan_to_num(weighted_NF[:, index]), view.group_size)[own]
-        advantages = [
-            weight * spread(scored, credit, len(ids)) + other
-            for scored, credit, ids, other in zip(batch.rollouts, credits, completions, others_B, strict=True)
-        ]
-        divisors_B = np.ones(len(advantages))
-        if self.args.scale_rewards != "none":
-            peaks, _ = view.gather([float(np.abs(row_T).max(initial=0)) for row_T in advantages])
-            divisors_B = scale(summed_N, np.array(peaks), view.group_size, self.args.scale_rewards)[own]
-        self._log_credit(batch.rollouts, credits, weight / divisors_B)
+    def signals(
+        self, call_rewards: Callable[[], torch.Tensor], completions: list[list[int]]
+    ) -> tuple[torch.Tensor, list[Signal] | None]:
+        rewards_NF, index = self._score(call_rewards)
+        if self.scored is None or index is None or self.args.multi_objective_aggregation != "sum_then_normalize":
+            return rewards_NF, None
+        batch = replace(self.scored, config=self._rules(self.scored.config))
+        weights_F = self.reward_weights.double().numpy()
+        others_NF = np.delete(rewards_NF.double().cpu().numpy() * weights_F, index, axis=1)
+        others_N = np.where(np.isnan(others_NF).all(axis=1), np.nan, np.nansum(others_NF, axis=1))
+        weight, rng = float(weights_F[index]), random.Random(f"{self.args.seed} {self.state.global_step}")
+        credited = advantages(batch, weight, others_N, self.args.scale_rewards, rng)
+        self._log_credit(batch.rollouts, credited)
 
         taught = batch.config.rule == "regression"
-        strength = weight * batch.config.calibration_weight * batch.config.confidence_loss_weight
-        return [
+        strength = taught * weight * batch.config.calibration_weight * batch.config.confidence_loss_weight
+        return rewards_NF, [
             Signal(
-                row_T / divisor,
-                float(np.concatenate([row_T[slice(*one.tokens)] for one in scored.rollout.passes]).mean() / divisor),
-                calibration.lessons(scored, ids, self._speller, strength) if taught and strength else (),
+                advantage.tokens_T,
+                _mean_advantage(scored, advantage.tokens_T),
+                calibration.targets(scored, ids, self._speller, strength) if strength else (),
             )
-            for scored, ids, row_T, divisor in zip(batch.rollouts, completions, advantages, divisors_B, strict=True)
+            for scored, ids, advantage in zip(batch.rollouts, completions, credited, strict=True)
         ]
 
-    def _find(self, rewards_NF: Floats) -> tuple[int, ScoredBatch] | None:
-        """The `LiftReward`'s place among the reward functions, and its batch. Every rank decides alike."""
+    def _score(self, call_rewards: Callable[[], torch.Tensor]) -> tuple[torch.Tensor, int | None]:
+        """Every function's rewards for all ranks, and which of them is the `LiftReward`. Its batch becomes `scored`."""
+        index, self.scored = self._lift_index, None
+        if index is None or type(reward := self.reward_funcs[index]).__call__ is not LiftReward.__call__:
+            with bound(self.view) as batches:
+                rewards_NF = call_rewards()
+            return rewards_NF, self._find_wrapped(rewards_NF.double().cpu().numpy(), batches)
+
+        def step(**arguments: Any) -> list[float | None]:
+            self.reward_funcs[index] = reward
+            scored: ScoredBatch = reward.step(arguments, self.view)
+            self.scored = scored
+            return scored.rewards
+
+        # TRL calls the functions in turn and keeps only their numbers, so `step` stands in until its turn comes.
+        self.reward_funcs[index] = step
+        try:
+            with bound(self.view):
+                return call_rewards(), index
+        finally:
+            self.reward_funcs[index] = reward
+
+    def _find_wrapped(self, rewards_NF: Floats, batches: Sequence[ScoredBatch]) -> int | None:
+        """Which function gave a `LiftReward`'s rewards unchanged, from the tokens. Every rank decides alike."""
         view, size = self.view, len(rewards_NF) // self.view.ranks
         own_BF = rewards_NF[view.rank * size :][:size]
-        # A function may have called it. Its credit holds if it got the tokens, and its rewards came back unchanged.
         matches: dict[int, ScoredBatch] = {}
-        for batch in view.scored:
-            returned_B = np.array([scored.reward for scored in batch.rollouts], dtype=np.float32)
-            if len(returned_B) == size and any(scored.rollout.first.ends for scored in batch.rollouts):
+        for batch in batches:
+            returned_B = np.array(batch.rewards, dtype=np.float32)
+            whole = len(batch.groups.keys) == len(rewards_NF)
+            if whole and any(scored.rollout.first.ends for scored in batch.rollouts):
                 matches |= {f: batch for f, given_B in enumerate(own_BF.T) if np.array_equal(given_B, returned_B, True)}
-        ranks, _ = view.gather([(bool(view.scored), set(matches))])
-        shared = set.intersection(*(columns for _, columns in ranks))
-        if shared := shared if self._lift_index is None else shared & {self._lift_index}:
+        needs_credit = any(batch.config.variant not in WITHOUT_SCORES for batch in batches)
+        ranks, _ = view.gather([(needs_credit, set(matches))])
+        if shared := set.intersection(*(columns for _, columns in ranks)):
             refuse_sequence_ratios(self.args.importance_sampling_level)
-            return min(shared), matches[min(shared)]
-        if any(called for called, _ in ranks):
-            warnings.warn(
+            self.scored = matches[min(shared)]
+            return min(shared)
+        if any(needed for needed, _ in ranks):
+            raise InputError(
                 "A reward function calls a LiftReward, but changes its rewards or withholds the trainer's keyword "
-                "arguments, so there is no credit by token and confidence is not taught. Put the LiftReward itself in "
-                "reward_funcs, beside your function, and scale it with reward_weights.",
-                stacklevel=2,
+                "arguments, so there would be no credit by token and confidence would not be taught. Put the "
+                "LiftReward itself in reward_funcs, with your additions as a function beside it, and scale it with "
+                "reward_weights. To decide what is right yourself, give it your function as correctness=."
             )
         return None
 
@@ -138,23 +156,29 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
             warnings.warn(f"This run began with {began}, and keeps them. A new run takes the reward's.", stacklevel=2)
         return replace(config, **rules)
 
-    def _log_credit(self, batch: Sequence[ScoredRollout], credits: Sequence[Sequence[Credit]], units_B: Floats) -> None:
+    def _log_credit(self, batch: Sequence[ScoredRollout], credited: Sequence[Advantage]) -> None:
         """The parts of each completion's credit, as columns of the completions table."""
         if not self.log_completions:
             return
         rows = [
             {
-                "first_pass": unit * passes[0].task if passes else None,
-                "second_pass": unit * passes[1].task if len(passes) > 1 else None,
+                "first_pass": each.unit * each.passes[0].task if each.passes else None,
+                "second_pass": each.unit * each.passes[1].task if len(each.passes) > 1 else None,
                 "steps": json.dumps(
                     [
-                        {"pass": number, "text": step.text, "values": step.values, "credit": unit * amount}
-                        for number, (one, credit) in enumerate(zip(scored.passes, passes, strict=False), 1)
+                        {"pass": number, "text": step.text, "values": step.values, "credit": each.unit * amount}
+                        for number, (one, credit) in enumerate(zip(scored.passes, each.passes, strict=False), 1)
                         for step, amount in zip(one.steps, credit.steps.tolist(), strict=True)
                     ]
                 ),
             }
-            for scored, passes, unit in zip(batch, credits, units_B.tolist(), strict=True)
+            for scored, each in zip(batch, credited, strict=True)
         ]
         for name in rows[0]:
             self.view.log_column(f"credit/{name}", [row[name] for row in rows])
+
+
+def _mean_advantage(scored: ScoredRollout, advantages_T: Floats) -> float:
+    """Over the model's own tokens."""
+    own = [advantages_T[slice(*turn.tokens)] for one in scored.rollout.passes for turn in one.turns if turn.own]
+    return float(np.concatenate(own).mean()) if own else 0.0

@@ -15,12 +15,15 @@ from typing import Any
 
 import torch
 from transformers import PrinterCallback, TrainerCallback
+from trl import GRPOConfig
 
-from liftrl.eval.check.result import Gate
+from liftrl.eval.check.result import Example, Gate
 from liftrl.rewards.judge import Judge
 from liftrl.rewards.scoring.health import LEAST_GROUPS, Health, seen_groups
 from liftrl.rewards.scoring.reward import LiftReward
-from liftrl.rewards.scoring.scored import ScoredRollout
+from liftrl.rewards.scoring.score import score
+from liftrl.rewards.scoring.scored import Sampled, ScoredBatch
+from liftrl.rewards.scoring.settings import refuse_rounded_updates
 from liftrl.train.config.load import RunConfig, process_count
 from liftrl.train.run.assemble import build_trainer, grpo_arguments
 from liftrl.train.run.problems import Row
@@ -46,7 +49,6 @@ _STANDING_STILL = {
     "push_to_hub": False,
     "disable_tqdm": True,
 }
-_LEARNS_OR_LOGS = ("trainer_state", "log_metric", "log_extra")
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Scored:
 @dataclass
 class _Batch:
     arguments: dict[str, Any]  # What TRL passed to the reward functions.
-    rollouts: list[ScoredRollout]
+    scored: ScoredBatch
     others: list[list[float]] = field(default_factory=list)  # Each other function's rewards, of all ranks.
 
 
@@ -77,15 +79,17 @@ class _Recorder(LiftGRPOTrainer):
 
     def record(self, **arguments: Any) -> list[float]:
         self.scored_at.append(time.monotonic())
-        self.batches.append(_Batch(arguments, self.view.scored[0].rollouts))
+        assert self.scored is not None
+        self.batches.append(_Batch(arguments, self.scored))
         return [0.0] * len(arguments["completions"])
 
     def compute_loss(self, *args: Any, **options: Any) -> Any:
         return torch.zeros((), requires_grad=True) if self.only_samples else super().compute_loss(*args, **options)
 
-    def signals(self, rewards_NF: Any, completions: list[list[int]]) -> Any:
-        self.batches[-1].others = rewards_NF.T[1:-1].tolist()
-        return super().signals(rewards_NF, completions)
+    def signals(self, call_rewards: Any, completions: list[list[int]]) -> Any:
+        rewards_NF, signals = super().signals(call_rewards, completions)
+        self.batches[-1].others = rewards_NF.T[1 : self.reward_funcs.index(self.record)].tolist()
+        return rewards_NF, signals
 
 
 class Rehearsal(TrainerCallback):  # type: ignore[misc]
@@ -121,6 +125,9 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
         with quick_head_on_cpu() if args.device.type == "cpu" else nullcontext():
             trainer.train()
 
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        refuse_rounded_updates(self._trainer, self.config.grpo.get("learning_rate", GRPOConfig.learning_rate))
+
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._began.append(time.monotonic())
 
@@ -151,8 +158,8 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
         """None where the hook is switched off."""
         if self.config.reconsider.mode == "off":
             return None
-        rollouts = [scored for batch in self._trainer.batches for scored in batch.rollouts]
-        rows, _ = self._trainer.view.gather([(len(each.rollout.first.ends), each.change()) for each in rollouts])
+        rollouts = [scored for batch in self._trainer.batches for scored in batch.scored.rollouts]
+        rows, _ = self._trainer.view.gather([(len(each.rollout.first.ends), each.change) for each in rollouts])
         changes = [sign for _, sign in rows if sign is not None]
 
         def logged(name: str) -> float:
@@ -160,7 +167,7 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
             return fmean(log[key] for log in self._trainer.state.log_history if key in log)
 
         return Gate(
-            self.config.reconsider.mode,
+            str(self.config.reconsider.mode),
             logged("gate_rate"),
             logged("no_room_rate"),
             len(changes),
@@ -169,15 +176,24 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
             logged("second_pass_tokens") / fmean(tokens for tokens, _ in rows),
         )
 
+    def examples(self) -> list[Example]:
+        """The first right rollout and the first that is not, where there are such."""
+        rollouts = [scored for batch in self._trainer.batches for scored in batch.scored.rollouts]
+        firsts = {bool(each.correct): each for each in reversed(rollouts)}
+        return [
+            Example(each.rollout.first.trace.prompt, each.rollout.first.trace.text, each.correct, each.reward)
+            for _, each in sorted(firsts.items(), key=lambda pair: not pair[0])
+        ]
+
     def scored(self, config: RunConfig) -> Scored:
         """The rollouts under a config's rewards. Another config's than the rehearsed one scores them again."""
         view, own = self._trainer.view, config is self.config
         reward = self._trainer.reward_funcs[0] if own else LiftReward(judge=_judge(config), **vars(config.reward))
-        health = Health(config.reward, judged=config.judge is not None)
+        health = Health(config.reward, judged=reward.scorers.judge is not None)
         others: dict[str, list[list[float]]] = {name: [] for name in config.reward_funcs.names}
         for batch in self._trainer.batches:
             batch = batch if own else self._again(batch, reward, config)
-            health.add(seen_groups(batch.rollouts, view))
+            health.add(seen_groups(batch.scored))
             for groups, values in zip(others.values(), batch.others, strict=True):
                 groups += [values[at : at + view.group_size] for at in range(0, len(values), view.group_size)]
         if not config.reward_funcs.weights[0]:  # liftrl's reward then only grades, and none of its terms is paid.
@@ -188,14 +204,14 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
 
     def _again(self, batch: _Batch, reward: LiftReward, config: RunConfig) -> _Batch:
         view = self._trainer.view
-        with view.bound():
-            reward(**{name: value for name, value in batch.arguments.items() if name not in _LEARNS_OR_LOGS})
-        rollouts, others = view.scored[0].rollouts, []
+        sampled = [Sampled(each.rollout, each.gold, each.row) for each in batch.scored.rollouts]
+        verdicts = [[one.verdict for one in each.passes] for each in batch.scored.rollouts]
+        scored, others = score(sampled, verdicts, batch.scored.groups, reward.scorers, reward.learned, view.policy), []
         for function in config.reward_funcs.load(batch.arguments):
             given = function(**batch.arguments)
             given = asyncio.run(given) if inspect.iscoroutine(given) else given
             others.append(view.gather([math.nan if value is None else float(value) for value in given])[0])
-        return _Batch(batch.arguments, rollouts, others)
+        return _Batch(batch.arguments, scored, others)
 
 
 def _judge(config: RunConfig) -> Judge | None:

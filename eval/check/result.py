@@ -26,6 +26,16 @@ class Gate:
 
 
 @dataclass(frozen=True)
+class Example:
+    """One first pass, as the model wrote it."""
+
+    problem: str
+    completion: str
+    correct: bool | None
+    reward: float | None
+
+
+@dataclass(frozen=True)
 class Arm:
     """What the rollouts show of one reward."""
 
@@ -53,6 +63,7 @@ class Check:
     accuracy: float | None = None
     answer_rate: float | None = None
     confidence_rate: float | None = None
+    reasoning_rate: float | None = None
     cut_off_rate: float | None = None
     terms: dict[str, Term] = field(default_factory=dict)
     gate: Gate | None = None
@@ -60,6 +71,7 @@ class Check:
     steps: int | None = None
     projected_seconds: float | None = None  # Of one run's steps and drift evaluations.
     ab: AbTest | None = None
+    examples: list[Example] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 from typing import Any
 
 from liftrl.eval.ab.config import AbConfig, load_ab_config
 from liftrl.eval.check.result import AbTest, Arm, Check
 from liftrl.eval.check.verdict import gate_warnings, judge_reward
 from liftrl.rewards.base.options import require
-from liftrl.rewards.scoring.health import Health, scaling_warning
+from liftrl.rewards.judge import Judge
+from liftrl.rewards.scoring.health import Health
 from liftrl.train.config.files import read_yaml, recipes
 from liftrl.train.config.load import RunConfig, beta_warning, load_config, process_count, prompts_per_batch
 
@@ -55,21 +55,29 @@ def _check(configs: Mapping[str, RunConfig], sampled: str, groups: int | None, t
 
     problems, held_out = load_problems(config)
     require_a_batch(config, problems, needed)
-    evaluated = [*held_out, *(row for rows in load_named_sets(config).values() for row in rows)]
+    sets = load_named_sets(config)
+    evaluated = [*held_out, *(row for rows in sets.values() for row in rows)]
+
+    for judge in {repr(each.judge): each.judge for each in configs.values() if each.judge}.values():
+        Judge(judge).check()
 
     from liftrl.eval.check.rehearsal import Rehearsal
+    from liftrl.eval.runs.room import require_run_room
     from liftrl.train.run.start_model import start_codec
 
     codec = start_codec(config)
     require_image_input(config, [*problems, *evaluated], codec.takes_images)
+    problems, held_out = (as_model_takes(rows, config, codec.chats) for rows in (problems, held_out))
+    sets = {name: as_model_takes(rows, config, codec.chats) for name, rows in sets.items()}
+    require_run_room(config, codec, problems, held_out, sets)
     with TemporaryDirectory(prefix="liftrl-check-") as scratch:
-        rehearsal = Rehearsal(config, codec, as_model_takes(problems, config, codec.chats), Path(scratch), groups)
+        rehearsal = Rehearsal(config, codec, problems, Path(scratch), groups)
         scored = {arm: rehearsal.scored(each) for arm, each in configs.items()}
     arms = {}
     for name, each in scored.items():
         grpo = configs[name].grpo
         arm = judge_reward(each.health, each.weights, each.others, bool(grpo.get("mask_truncated_completions")))
-        arms[name] = replace(arm, warnings=_setting_warnings(configs[name]) + arm.warnings)
+        arms[name] = replace(arm, warnings=[*filter(None, [beta_warning(configs[name])]), *arm.warnings])
 
     health, gate, steps = scored[sampled].health, rehearsal.gate(), rehearsal.steps
     drift_rollouts = (math.ceil(steps / config.drift.every) + 1) * len(evaluated) * config.drift.samples
@@ -81,6 +89,8 @@ def _check(configs: Mapping[str, RunConfig], sampled: str, groups: int | None, t
         accuracy=health.rate("correct"),
         answer_rate=health.rate("answered"),
         confidence_rate=health.rate("states_confidence"),
+        reasoning_rate=health.rate("reasons"),
+        examples=rehearsal.examples(),
         cut_off_rate=health.rate("cut_off"),
         terms={name: term for arm in (*arms.values(), arms[sampled]) for name, term in arm.terms.items()},
         gate=gate,
@@ -90,15 +100,6 @@ def _check(configs: Mapping[str, RunConfig], sampled: str, groups: int | None, t
         ab=_ab_test(test, sampled, arms, health, (len(held_out), config.drift.samples), seconds) if test else None,
         warnings=gate_warnings(gate) + _named_warnings(arms) + _seed_warnings(test),
     )
-
-
-def _setting_warnings(config: RunConfig) -> list[str]:
-    # TRL reads `scale_rewards: true` as "group".
-    scaling = "group" if config.grpo["scale_rewards"] is True else config.grpo["scale_rewards"]
-    aggregation = config.grpo.get("multi_objective_aggregation")
-    args = SimpleNamespace(scale_rewards=scaling, multi_objective_aggregation=aggregation)
-    found = scaling_warning(args), beta_warning(config)
-    return [warning for warning in found if warning]
 
 
 def _named_warnings(arms: Mapping[str, Arm]) -> list[str]:

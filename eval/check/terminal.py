@@ -1,12 +1,18 @@
 """A check as text."""
 
-from liftrl.eval.check.result import AbTest, Check, Gate
+from textwrap import indent
+
+from liftrl.eval.check.result import AbTest, Check, Example, Gate
 from liftrl.eval.display.terminal import cell, paragraphs, table, wrap
+from liftrl.rewards.base.printable import printable
+
+_LONGEST_PROBLEM, _LONGEST_REPLY = 300, 800
 
 
 def check_text(check: Check) -> str:
     rates = {
         "Right": check.accuracy,
+        "Shows reasoning": check.reasoning_rate,
         "Gives an answer": check.answer_rate,
         "States a confidence": check.confidence_rate,
         "Cut off": check.cut_off_rate,
@@ -15,6 +21,7 @@ def check_text(check: Check) -> str:
     verdict = "The run can learn." if check.can_learn else "The run cannot learn as it stands."
     return paragraphs(
         f"{check.rollouts} rollouts in {check.groups} groups, from the start model.",
+        *map(_example, check.examples),
         table([["First passes", "% of rollouts"], *([name, _percent(rate)] for name, rate in rates.items())]),
         table([["Term", "Pay varies in % of groups", "Score varies in"], *terms]),
         wrap(_gate(check.gate)),
@@ -26,6 +33,18 @@ def check_text(check: Check) -> str:
         *(wrap(f"Warning: {warning}", indent="  ") for warning in check.warnings),
         verdict,
     )
+
+
+def _example(example: Example) -> str:
+    kind = {True: "A right rollout", False: "A wrong rollout", None: "A rollout without a verdict"}[example.correct]
+    paid = "" if example.reward is None else f" (reward {example.reward:.2f})"
+    lines = (wrap(printable(line), indent="  ") for line in _shortened(example.completion, _LONGEST_REPLY).split("\n"))
+    problem = printable(" ".join(_shortened(example.problem, _LONGEST_PROBLEM).split()))
+    return "\n".join([wrap(f"{kind}{paid}, for: {problem}"), *(indent(line or " ", "  | ", bool) for line in lines)])
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]} [...] {text[-most // 2 :]}"
 
 
 def _gate(gate: Gate | None) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from liftrl.eval.check.result import Arm, Gate, Term
 from liftrl.rewards.scoring.health import RARE, Health, varies
+from liftrl.rewards.scoring.scorer_set import ALIGNMENT
 from liftrl.rewards.scoring.variants import CALIBRATION
 
 _CONFIDENCE_TERMS = (CALIBRATION, "brier")
@@ -52,12 +53,21 @@ def _cannot_learn(
             "The run cannot learn: every rollout is cut off, and mask_truncated_completions leaves those out of the "
             "loss. Raise max_completion_length."
         )
+    if health.judged and not any(ALIGNMENT in one.scores for group in health.groups for one in group):
+        return "The run cannot learn what this reward is for: the judge labelled no group. Its errors above say why."
+    if health.pays_reasoning and health.rate("reasons") <= RARE:
+        return "The run cannot learn what this reward is for: the model shows no reasoning, so no step can be paid."
     scores = health.paid_scores
     on_reasoning = {name: share for name, share in paid.items() if name not in _CONFIDENCE_TERMS}
     # Step credit reaches wrong answers too, so a group whose rewards all tie may still teach.
     by_step = [share for name, share in scores.items() if health.config.step_credit and weights.get(name)]
     if not any([*on_reasoning.values(), *by_step, *theirs.values()]):
-        return "The run cannot learn: in no group does any rollout's reasoning earn more than another's."
+        none_right = (
+            f" No rollout of {len(health.groups)} groups is right. If some might be, sample more with --groups. "
+            "Otherwise use easier problems or a stronger model."
+        )
+        cause = "The run cannot learn: in no group does any rollout's reasoning earn more than another's."
+        return cause + none_right * (not health.rate("correct"))
     # A paid score counts by how it varies itself: its term varies whenever the outcome does.
     added = [*scores.values(), *(share for name, share in on_reasoning.items() if name not in ("outcome", *weights))]
     added += [health.rate("states_confidence")] * health.pays_confidence

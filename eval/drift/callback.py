@@ -2,9 +2,9 @@
 
 import logging
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,41 +14,54 @@ from accelerate.utils import gather_object
 from transformers import TrainerCallback
 
 from liftrl.eval.drift.log import DriftLog, set_aside, state_key
+from liftrl.eval.drift.problems import HeldOutSource
 from liftrl.eval.drift.wandb_log import headline, log_drift, log_headline, section
 from liftrl.eval.drift.warnings import say
-from liftrl.eval.gap import LiftReference
-from liftrl.eval.runs.evaluation import Sampling, describe, evaluate, gradable_problems, read_anew
+from liftrl.eval.gap import LIFT_REFERENCES, LiftReference
+from liftrl.eval.runs.evaluation import (
+    Graded,
+    Problem,
+    Sampling,
+    describe,
+    label_and_score,
+    read_anew,
+    sample_and_grade,
+)
 from liftrl.eval.runs.false_steps import step_checker
 from liftrl.eval.runs.files import set_folder, stored_sets
-from liftrl.eval.runs.held_out import keep_held_out, overlap_warning
+from liftrl.eval.runs.held_out import keep_held_out, trained_on
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import require
-from liftrl.rewards.files.problems import read_problems
+from liftrl.rewards.grading import Verifier, grade
 from liftrl.rewards.judge import JudgeError
 from liftrl.rewards.records import Labeller, Labels, Trace
 from liftrl.rewards.rules import RuleLabeller
+from liftrl.rewards.scoring.adapter import find_reward, find_stock_trainer
 from liftrl.rewards.scoring.reward import LiftReward
 from liftrl.rewards.scoring.state import store_state, stored_state
-from liftrl.rewards.scoring.trainer_view import find_stock_trainer
 from liftrl.train import wandb_run
 from liftrl.train.config.drift import check_judge_sample, check_set_names
+from liftrl.train.reconsider.hook import Reconsider
+from liftrl.train.sampling.context import require_room
 from liftrl.train.trl_adapter.checkpoint_files import CheckpointFiles, resumed_checkpoint
-from liftrl.train.trl_adapter.settings import scaling_warning
 from liftrl.train.trl_adapter.view import PolicyView
 
 logger = logging.getLogger(__name__)
 
 _WANDB_STATE = "liftrl.drift.wandb"
+_SHUFFLE_BUFFER = 1000  # How far ahead TRL reads a stream to shuffle it.
 
 
 class DriftCallback(TrainerCallback):  # type: ignore[misc]
     """Evaluates the policy on fixed problems at step 0, every `every` steps, and at the last step.
 
     Writes `drift.jsonl` and `traces/` under the trainer's `output_dir`, and logs `drift/...` to W&B when `report_to`
-    includes it. Training goes exactly as it would without the callback.
+    includes it. It samples with the trainer's tools and environment, and grades as its `LiftReward` does. Training goes
+    exactly as it would without the callback.
 
     Args:
-        problems: Held-out problems: a `datasets.Dataset`, a list of rows, a file, or a hub or benchmark name.
+        problems: Held-out problems: a `datasets.Dataset`, a list of rows, a file, or a hub or benchmark name. Any that
+            also occur in training are named and left out.
         name: Keeps this set apart from a run's others, in `sets/NAME/` and under `drift-NAME/...`.
         every: Steps between evaluations.
         samples: Completions of each problem. Lift within a prompt needs at least 2.
@@ -57,9 +70,11 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         seed: Of the sampling. It is the same at every step, whatever the training seed, so comparisons are paired.
         labeller: The built-in rules by default, or a `Judge`.
         judge_sample: The share of traces that the judge labels. The rules label all, and the judge corrects them.
-        lift_reference: The lifts behind the gap: those measured at step 0, or the paper's.
+        lift_reference: The lifts behind the gap: `evidence`, `baseline` or `paper`. By default `evidence`, and a
+            resumed run keeps its own.
         system_prompt: Put before each problem that has none.
         answer_column: The column of the gold answer. By default `answer` or another usual name, or else `solution`.
+        correctness, right_at: As `LiftReward` takes them. By default, those of the trainer's `LiftReward`.
 
     Example:
         >>> callback = DriftCallback([{"prompt": "What is 6 * 7?", "answer": "42"}], every=25, samples=8)
@@ -77,9 +92,11 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         seed: int = 0,
         labeller: Labeller | None = None,
         judge_sample: float | None = None,
-        lift_reference: LiftReference = "baseline",
+        lift_reference: LiftReference | None = None,
         system_prompt: str | None = None,
         answer_column: str | None = None,
+        correctness: Any = None,
+        right_at: float = 1.0,
     ) -> None:
         if name is not None:
             check_set_names([name], "DriftCallback")
@@ -88,11 +105,13 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
             if count is not None or key != "max_tokens":
                 require(isinstance(count, int) and count > 0, f"drift.{key}", count, "a whole number above 0")
         require(temperature is None or temperature >= 0, "drift.temperature", temperature, "0 or more")
-        require(lift_reference in ("baseline", "paper"), "drift.lift_reference", lift_reference, "baseline or paper")
+        wanted = " or ".join(LIFT_REFERENCES)
+        require(lift_reference in (None, *LIFT_REFERENCES), "drift.lift_reference", lift_reference, wanted)
+        require(0 < right_at <= 1, "right_at", right_at, "above 0, and 1 at most")
         by_rules = labeller is None or type(labeller) is RuleLabeller
         check_judge_sample(judge_sample, "drift.judge_sample", "labeller=Judge(...)" if by_rules else None)
-        columns = {"answer": answer_column} if answer_column else None
-        self._problems = gradable_problems(read_problems(problems, columns=columns), system_prompt)
+        self._source = HeldOutSource(problems, system_prompt, answer_column)
+        self._correctness, self._right_at = correctness, right_at
         self._name = name
         self._place = 0  # Among the trainer's sets. The first also speaks for the run as a whole.
         self._every = every
@@ -118,23 +137,20 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         self._place = _set_names(trainer).index(self._name)
         self._directory = set_folder(Path(args.output_dir), self._name)
         self._sampling = self._sampling_for(trainer)
-        self._reward = next((each for each in trainer.reward_funcs if isinstance(each, LiftReward)), None)
+        self._reward = find_reward(trainer, LiftReward)
         self._checker = step_checker(vars(self._reward.config)) if self._reward else None
         self._said: set[str] = set()
-        if self._reward and _warns_of_scaling(self._reward, trainer):
-            self._said.add("scaling")
-        standing = {
-            "scaling": None if self._place else scaling_warning(args),
-            "overlap": overlap_warning(self._problems, trainer.train_dataset),
-        }
-        self._standing = {kind: text for kind, text in standing.items() if text}
-        self._say(state, self._standing)
-
-        labelling = self._labeller, self._lift_reference, self._judge_sample, PolicyView.of(trainer).codec.tags
-        settings = describe(self._problems, self._sampling, *labelling)
-        key = state_key(self._name)
+        view, key = PolicyView.of(trainer), state_key(self._name)
+        if self._reward:
+            self._reward.restore(state)
+            self._reward.check_trainer(view)  # It would do so only after the first evaluation.
         stored = stored_state(state, key) if state.global_step else None
-        if stored and (log := DriftLog.from_checkpoint(resumed_checkpoint(trainer), self._name)):
+        log = DriftLog.from_checkpoint(resumed_checkpoint(trainer), self._name) if stored else None
+        with _random_state_kept():
+            settings = self._prepare(view, log.settings if log else {})
+        self._say(state, self._standing)
+        # Figures that were measured without the run's tools cannot be carried on with them.
+        if stored and log and log.settings.get("episodes") == settings.get("episodes"):
             self._resume(state, log, Path(stored["directory"]), settings)
         else:
             self._start(state, settings)
@@ -172,6 +188,48 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         temperature = trainer.args.temperature if self._temperature is None else self._temperature
         return Sampling(self._samples, float(temperature), max_tokens, self._seed)
 
+    def _prepare(self, view: PolicyView, began_with: Mapping[str, Any]) -> dict[str, Any]:
+        """Choose the problems, and how they are sampled and graded. Returns the settings that say so."""
+        from liftrl.train.trl_adapter.episodes import (
+            EpisodeSampler,
+        )  # It loads TRL, which making a callback should not.
+
+        trainer, verifier = self._trainer, self._choose_verifier(view)
+        problems = self._source.problems(verifier, bool(trainer.environment_factories))
+        episodes = EpisodeSampler(trainer)
+        is_hook = isinstance(trainer.rollout_func, Reconsider)
+        needed = not is_hook and episodes.is_needed([problem.row for problem in problems])
+        self._verifier, self._episodes = verifier, episodes if needed else None
+        reference = self._lift_reference or began_with.get("lift_reference", "evidence")
+
+        def settings(own: Sequence[Problem]) -> dict[str, Any]:
+            labelling = self._labeller, reference, self._judge_sample, view.codec.tags
+            return describe(own, self._sampling, *labelling, verifier, needed)
+
+        most = trainer.args.max_steps * trainer.args.generation_batch_size + _SHUFFLE_BUFFER
+        shared = trained_on(problems, trainer.train_dataset, most, by_columns=bool(trainer.environment_factories))
+        self._problems, self._standing = [each for each in problems if each.id not in shared], {}
+        if shared:
+            text = (
+                f"{len(problems) - len(self._problems)} of {len(problems)} held-out problems{self._for_set} also occur "
+                f"in training (the first is {min(shared)!r})"
+            )
+            if settings(problems)["problems"] == began_with.get("problems"):
+                self._problems = problems
+                self._standing["overlap"] = f"{text}. This run began with them, so its figures may show memorisation."
+            elif not self._problems:
+                raise InputError(f"{text}, so none is left to evaluate. Split some off the training set for drift.")
+            else:
+                self._standing["overlap"] = f"{text}, and are left out of the evaluation."
+        prompts = [(each.id, each.prompt, each.images) for each in self._problems]
+        require_room(prompts, view.codec, view.sampler().context, self._sampling.max_tokens, "drift.max_tokens")
+        return settings(self._problems)
+
+    def _choose_verifier(self, view: PolicyView) -> Verifier | None:
+        if self._correctness is not None:
+            return Verifier.of(self._correctness, self._right_at, "DriftCallback's correctness")
+        return (self._reward or LiftReward(variant="outcome")).verifier(view, self._source.gold_columns)
+
     def _due(self, state: Any) -> bool:
         return bool(state.global_step % self._every == 0 or state.global_step >= state.max_steps)
 
@@ -189,7 +247,7 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
             for name, folder in stored_sets(Path(self._trainer.args.output_dir)).items():
                 if not state.global_step and name not in _set_names(self._trainer):
                     set_aside(folder)  # The report would pass an earlier run's set off as this one's.
-            keep_held_out(self._directory, self._problems)
+            keep_held_out(self._directory, self._problems, self._verifier is not None)
 
     def _resume(self, state: Any, log: DriftLog, source: Path, settings: dict[str, Any]) -> None:
         self._log = log
@@ -210,22 +268,15 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
             self._log.drop(state.global_step)
         if state.is_world_process_zero:
             self._log.take_over(self._directory, source)
-            keep_held_out(self._directory, self._problems)
+            keep_held_out(self._directory, self._problems, self._verifier is not None)
 
     def _evaluate(self, args: Any, state: Any) -> None:
         if state.global_step in self._log.steps:
             return
-        trainer = self._trainer
-        view = PolicyView.of(trainer)
-        rank, ranks = view.rank, view.ranks
-        count = len(self._problems)
         with _random_state_kept():
-            # A problem's samples stay on one rank. A rank with no problems still samples: it is a collective.
-            own = evaluate(
-                self._problems[count * rank // ranks : count * (rank + 1) // ranks],
-                view.sampler(),
-                view.codec,
-                replace(self._sampling, seed=self._seed + rank),
+            own = label_and_score(
+                self._graded(PolicyView.of(self._trainer)),
+                self._sampling.temperature,
                 # Without a baseline's labels there is no drift, and nothing is lost yet by stopping.
                 _ThroughOutages(self._labeller) if self._log.rows else self._labeller,
                 state.global_step,
@@ -246,6 +297,33 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
             if "wandb" in args.report_to:
                 log_drift(row, traces, section(self._name), headline(row, self._place, self._name))
 
+    def _graded(self, view: PolicyView) -> list[Graded]:
+        """This rank's share of the samples. A problem's samples stay on one rank."""
+        sampling, count = self._sampling, len(self._problems)
+        arguments: dict[str, Any] = {"loop": view.loop, "trainer_state": view.state}
+        share = range(count * view.rank // view.ranks, count * (view.rank + 1) // view.ranks)
+        if self._episodes is None:
+            # A rank with no problems still samples: it is a collective.
+            own, seeded = self._problems[share.start : share.stop], replace(sampling, seed=self._seed + view.rank)
+            return sample_and_grade(own, view.sampler(), view.codec, seeded, self._verifier, **arguments)
+        graded = []
+        rows = [problem.row for problem in self._problems]
+        for batch in self._episodes.batches(rows, *astuple(sampling)):
+            problems = [self._problems[each.problem] for each in batch]
+            attempts = [
+                each.read.attempt(problem.gold, each.row, each.completion, each.environment)
+                for each, problem in zip(batch, problems, strict=True)
+            ]
+            verdicts = grade(attempts, self._verifier, view.codec, **arguments)
+            for each, verdict in zip(batch, verdicts, strict=True):
+                graded.append((each.problem, each.sample, each.row["prompt"], each.read, verdict))
+        everyone = sorted(gather_object(graded), key=lambda each: each[:2])
+        return [
+            Graded(replace(self._problems[index], prompt=prompt), sample, read, verdict)
+            for index, sample, prompt, read, verdict in everyone
+            if index in share
+        ]
+
     def _say(self, state: Any, warnings: dict[str, str]) -> None:
         for kind, text in warnings.items():
             if kind not in self._said and state.is_world_process_zero:
@@ -263,12 +341,6 @@ def _set_names(trainer: Any) -> list[str | None]:
         )
     check_set_names(filter(None, names), "DriftCallback")
     return sorted(names, key=lambda name: name or "")
-
-
-def _warns_of_scaling(reward: LiftReward, trainer: Any) -> bool:
-    from liftrl.train.trainer import LiftGRPOTrainer  # It loads TRL, which making a callback should not.
-
-    return reward.config.variant != "outcome" and not isinstance(trainer, LiftGRPOTrainer)
 
 
 def _is_not_about_a_second_callback(record: logging.LogRecord) -> bool:

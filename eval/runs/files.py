@@ -20,11 +20,11 @@ from liftrl.rewards.base.stored_files import (
     read_stored,
     read_stored_rows,
 )
-from liftrl.rewards.parsing.trace import parse_trace
+from liftrl.rewards.parsing.trace import parse_turns
 from liftrl.rewards.records import FORMAT_VERSION, Annotation, Labels, Tags, Text, Trace
 
 BETTER_KEY = "better_labels"
-_LEFT_OUT_IF_NULL = ("reward", "tags", BETTER_KEY)
+_LEFT_OUT_IF_NULL = ("reward", "tags", BETTER_KEY, "finished", "turns")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +45,19 @@ class EvaluatedSample:
     reward: dict[str, Any] | None = None  # Each term of a LiftReward, and "total".
     tags: Tags | None = None
     better_labels: Labels | None = None  # A judge's, if the trace is in its sample.
+    finished: bool | None = None  # Only where a correctness function graded it: a finished reply counts as an answer.
+    turns: list[dict[str, str]] | None = None  # An episode's messages. `completion` then joins the model's own.
 
     @property
     def trace(self) -> Trace:
-        return parse_trace(self.completion, self.prompt, self.tags)
+        own = [turn["content"] for turn in self.turns or () if turn["role"] == "assistant"]
+        return parse_turns(own or [self.completion], self.prompt, self.tags)
+
+    @property
+    def answered(self) -> bool:
+        """Whether it commits to an answer."""
+        annotation = self.annotation
+        return annotation.answer is not None and not annotation.abstains if self.finished is None else self.finished
 
     @property
     def unlabelled(self) -> bool:

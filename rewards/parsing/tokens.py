@@ -1,17 +1,20 @@
 """From a model's tokens to text, keeping the special tokens that mark its thinking."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, partial
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
-from liftrl.rewards.parsing.messages import without_system_turn
+from liftrl.rewards.parsing.messages import begun_reply, without_system_turn
 from liftrl.rewards.parsing.respelling import ends_with_opener, respell
 from liftrl.rewards.parsing.thinking import first_opening_tag, is_mark, open_thinking_at
 from liftrl.rewards.records import STANDARD_TAGS, Tags, Text
 
 # Text that is put first, so that a tokenizer treats what follows as the middle of a text and not as its start.
 _ANCHOR = "a"
+_PART = "\ufffd"  # What a part of a character decodes to.
+_LONGEST_PART_RUN = 64
+PROMPT_END = 24  # The tokens at the end of a prompt that may open the thinking.
 _PROMPT_TAIL = 400
 _PROBE = "liftrl-system"
 
@@ -64,29 +67,54 @@ class Decoder:
         """`decode` in the middle of a reply, where SentencePiece drops no leading space."""
         return self._verbatim(self._anchor + [i for i in ids if i not in self._hidden])[self._anchor_length :]
 
-    def ends(self, ids: Sequence[int], length: int) -> list[int]:
+    def ends(self, ids: Sequence[int], length: int) -> list[float]:
         """The character at which each token ends, in a text of this length that closes with these tokens.
 
-        Text is never tokenized again: a model may spell it with other tokens than the tokenizer would.
+        A token that stops inside a character ends half-way through it. Text is never tokenized again: a model may
+        spell it with other tokens than the tokenizer would.
         """
         for token in set(ids).difference(self._pieces):
             self._pieces[token] = self.piece([token])
         pieces = [self._pieces[token] for token in ids]
-        lengths, run = list(map(len, pieces)), 0
-        for index, piece in enumerate(pieces):
-            # Tokens that hold parts of characters are decoded together, and the last of them takes the text.
-            if "\ufffd" in piece:
-                run, lengths[index] = run + 1, 0
-                if index + 1 == len(ids) or "\ufffd" not in pieces[index + 1]:
-                    run, lengths[index] = 0, len(self.piece(ids[index + 1 - run : index + 1]))
-        return list(accumulate(lengths, initial=length - sum(lengths)))[1:]
+        lengths: list[float] = list(map(len, pieces))
+        for broken, run in (
+            groupby(range(len(ids)), lambda index: _PART in pieces[index]) if _PART in "".join(pieces) else ()
+        ):
+            if broken:
+                start, *rest = run
+                place = slice(start, start + 1 + len(rest))
+                lengths[place] = self._lengths_of_parts(ids[place])
+        return list(accumulate(lengths, initial=length - round(sum(lengths))))[1:]
+
+    def _lengths_of_parts(self, ids: Sequence[int]) -> list[float]:
+        """How many characters each token adds, in a run of tokens that hold parts of characters."""
+        total, ends, start, whole = len(self.piece(ids)), [0.0], 0, 0
+        for stop in range(1, len(ids)):
+            # A run of invalid bytes never comes out whole, and would take quadratic time.
+            text = self.piece(ids[start:stop]) if stop - start <= _LONGEST_PART_RUN else _PART
+            end = whole + len(text.rstrip(_PART)) + 0.5 * text.endswith(_PART)
+            ends.append(min(max(end, ends[-1]), total))
+            if not text.endswith(_PART):
+                start, whole = stop, whole + len(text)
+        return [after - before for before, after in pairwise([*ends, total])]
+
+    def completion(self, prompt: Text, ids: Sequence[int]) -> Text:
+        """These tokens in the shape that TRL gives a reward function: text, or one message for a chat prompt."""
+        tokenizer = self.tokenizer
+        if isinstance(prompt, str):
+            return str(tokenizer.decode(ids, skip_special_tokens=True))
+        if getattr(tokenizer, "response_template", None) is None:
+            return [{"role": "assistant", "content": tokenizer.decode(ids, skip_special_tokens=True)}]
+        from trl.chat_template_utils import parse_response
+
+        return [parse_response(tokenizer, list(ids), prefix=self.prompt_tokens(prompt))]
 
     def finished(self, ids: Sequence[int]) -> bool:
         return bool(ids) and (ids[-1] in self.eos_ids or ids[-1] == self.pad_id)
 
     def opening(self, ids: Sequence[int]) -> str:
         """The thinking mark that these tokens end with, as some templates leave a prompt; else nothing."""
-        return _opening(self._verbatim(ids[-24:]), self.tags)
+        return _opening(self._verbatim(list(ids[-PROMPT_END:])), self.tags)
 
     def prompt_opening(self, prompt: Text, tags: Tags | None = None) -> str:
         """`opening`, for a prompt whose tokens are not at hand. `tags` take the place of the decoder's."""
@@ -106,8 +134,12 @@ class Decoder:
 
     def prompt_tokens(self, prompt: Text) -> list[int]:
         """The tokens of a prompt that has no images."""
-        plain = isinstance(prompt, str)  # A chat template writes its own special tokens.
-        return list(self.tokenizer(self._rendered(prompt), add_special_tokens=plain)["input_ids"])
+        if not isinstance(prompt, str):
+            return self.tokens(self._rendered(prompt))  # A chat template writes its own special tokens.
+        ids = list(self.tokenizer(prompt)["input_ids"])
+        own = self.tokens(prompt.lstrip())
+        # A text that spells the start token gets no second one.
+        return own if own[:1] == ids[:1] == [self.tokenizer.bos_token_id] else ids
 
     def as_template_takes(self, prompt: Text) -> Text:
         """The prompt, with any system text moved into the user's turn where the template has no other place for it."""
@@ -136,8 +168,17 @@ class Decoder:
         for message in messages:
             if self.takes_images and isinstance(message.get("content"), str):
                 message["content"] = [{"type": "text", "text": message["content"]}]
-        options = {"tokenize": False, "add_generation_prompt": True, **self.chat_template_kwargs}
-        return str(self.processing_class.apply_chat_template(messages, **options))
+        render = partial(self.processing_class.apply_chat_template, tokenize=False, **self.chat_template_kwargs)
+        if not messages or messages[-1].get("role") != "assistant":
+            return str(render(messages, add_generation_prompt=True))
+        # A begun reply is continued. Templates drop or rewrite thinking, so that is added as it stands.
+        head, begun = str(render(messages[:-1], add_generation_prompt=True)), begun_reply(prompt)
+        if begun.strip() and not self.thinking_mark(begun):
+            whole = str(render(messages, add_generation_prompt=False, continue_final_message=True))
+            if whole.startswith(head):
+                return whole
+        opened = _opening(head[-_PROMPT_TAIL:], self.tags).strip()
+        return head + (begun.lstrip().removeprefix(opened).lstrip() if opened else begun)
 
     def _verbatim(self, ids: Sequence[int]) -> str:
         # The backend is several times quicker than the tokenizer around it.

@@ -1,25 +1,36 @@
 """Calling a scorer, and holding what it returns to the protocol."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from statistics import fmean
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.scorers.protocol import Checked, Item, Policy, Scorer
+from liftrl.rewards.scorers.protocol import Checked, Item, Needs, Policy, Scorer, needs_of
 
 
 def apply_scorer(name: str, scorer: Scorer, items: Sequence[Item], policy: Policy | None = None) -> list[Checked]:
     """One call for the batch. Anything but a value from 0 to 1, or None, for each step is an error."""
-    asks_policy = getattr(scorer, "with_policy", None)
-    if not (items or asks_policy):
+    needs = needs_of(scorer)
+    if not (items or needs.policy):
         return []
-    returned = asks_policy(items, policy) if asks_policy else scorer(items)
+    if needs.group and any(item.group is None for item in items):
+        raise InputError(f"The scorer {name} needs each trace's group, which only a reward can give it. Leave it out.")
+    shown = [_limited(item, needs) for item in items]
+    returned = scorer(shown, policy) if needs.policy else scorer(shown)
     results = _listed(returned)
     if results is None or len(results) != len(items):
         found = f"{returned!r:.60}" if results is None else f"{len(results)} results"
         raise InputError(f"The scorer {name} returned {found} for {len(items)} traces. Return a list for each trace.")
     return [_checked(f"The scorer {name}", *pair) for pair in zip(results, items, strict=True)]
+
+
+def _limited(item: Item, needs: Needs) -> Item:
+    """The item without what the scorer did not ask for."""
+    if not needs.gold:
+        item = replace(item, gold=replace(item.gold, answer=None), row={**item.row, "answer": None})
+    return item if needs.group or item.group is None else replace(item, group=None)
 
 
 def _checked(who: str, result: Any, item: Item) -> Checked:

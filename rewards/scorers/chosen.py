@@ -7,6 +7,7 @@ from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import fit
+from liftrl.rewards.base.secrets import without_secrets
 from liftrl.rewards.rules import behavior_names
 from liftrl.rewards.scorers.protocol import Scorer
 from liftrl.rewards.scorers.registry import make_scorer
@@ -73,4 +74,4 @@ def recipe_of(name: str, given: Any) -> str:
     if not isinstance(given, Mapping):
         return given if isinstance(given, str) else name
     options = {key: value for key, value in given.items() if key not in _RUNNING_OPTIONS}
-    return f"{name}:{json.dumps(options, sort_keys=True, default=str)}" if options else name
+    return f"{name}:{json.dumps(without_secrets(options), sort_keys=True, default=str)}" if options else name

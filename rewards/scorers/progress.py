@@ -11,7 +11,7 @@ from liftrl.rewards.parsing.tags import in_own_marks
 from liftrl.rewards.parsing.tokens import Decoder
 from liftrl.rewards.records import STANDARD_TAGS
 from liftrl.rewards.scorers.forced_answers import Probe, answer_probabilities
-from liftrl.rewards.scorers.protocol import Checked, Item, Policy
+from liftrl.rewards.scorers.protocol import Checked, Item, Needs, Policy
 
 _LONGEST_LEAD = 80  # Characters between the last step and the answer that are still taken for format.
 
@@ -28,6 +28,7 @@ class Progress:
         batch_size: Traces in one forward pass.
     """
 
+    needs = Needs(gold=True, policy=True)
     fixed_weight = 1.0
 
     def __init__(self, model: str | None = None, segments: int = 8, batch_size: int = 16) -> None:
@@ -41,10 +42,7 @@ class Progress:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_own": None}
 
-    def __call__(self, batch: Sequence[Item]) -> list[Checked]:
-        return self.with_policy(batch, None)
-
-    def with_policy(self, batch: Sequence[Item], policy: Policy | None) -> list[Checked]:
+    def __call__(self, batch: Sequence[Item], policy: Policy | None = None) -> list[Checked]:
         """A collective where the policy is sharded, so every rank must call it, even with no traces."""
         policy = self._loaded() if self.model or policy is None else policy
         asked = [item for item in batch if item.ranges and item.gold.answer is not None and not item.gold.unanswerable]

@@ -5,7 +5,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from liftrl.rewards.parsing.tokens import Decoder
-from liftrl.rewards.records import Gold, Range, Trace
+from liftrl.rewards.records import Gold, Range, Trace, Turn
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """What a scorer asks for, as its `needs` attribute. A scorer without one gets the gold answer, and nothing else."""
+
+    gold: bool = False  # The gold answer, in `item.gold.answer` and `item.row["answer"]`.
+    group: bool = False  # The other rollouts of the problem, in `item.group`.
+    policy: bool = False  # The model being trained, as a second argument. It is None outside training.
+
+
+@dataclass(frozen=True, slots=True)
+class Peer:
+    """Another rollout of the same problem."""
+
+    trace: Trace
+    correct: bool | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +33,8 @@ class Item:
     ranges: tuple[Range, ...]  # Where each step lies in `trace.text`.
     gold: Gold
     row: Mapping[str, Any]  # Every column of the problem's row.
+    turns: tuple[Turn, ...] = ()  # The model's and the environment's, in order.
+    group: tuple[Peer, ...] | None = None  # From all ranks. Only a scorer that asks for them gets them.
 
     @property
     def steps(self) -> list[str]:
@@ -42,7 +61,7 @@ class Checked:
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    """A language model, for a scorer that has a `with_policy(batch, policy)` method."""
+    """A language model, for a scorer that needs the policy."""
 
     model: Any
     decoder: Decoder
@@ -50,4 +69,10 @@ class Policy:
     agree: Callable[[int], int] = int  # The largest of a number over all ranks.
 
 
-Scorer = Callable[[Sequence[Item]], Sequence[Sequence[float | None] | Checked]]
+# It takes a batch of items, and the policy too if it needs that.
+Scorer = Callable[..., Sequence[Sequence[float | None] | Checked]]
+_PLAIN = Needs(gold=True)
+
+
+def needs_of(scorer: Scorer) -> Needs:
+    return getattr(scorer, "needs", _PLAIN)

@@ -13,7 +13,7 @@ from liftrl.rewards.records import Annotation, Score, StepValue
 from liftrl.rewards.scorers.apply import apply_scorer
 from liftrl.rewards.scorers.chosen import Chosen
 from liftrl.rewards.scorers.protocol import Item
-from liftrl.rewards.scorers.steps import make_item
+from liftrl.rewards.scorers.steps import episode_of, make_item
 
 _BATCH = 64
 
@@ -56,4 +56,4 @@ def _item(row: TraceRow) -> Item | None:
     columns = {**row.row, "prompt": prompt, "answer": gold.answer, "facts": row.facts}
     if gold.solution is not None:
         columns["solution"] = gold.solution
-    return make_item(parse_trace(completion, prompt, row.tags), for_scorers(gold), columns)
+    return make_item(parse_trace(completion, prompt, row.tags), for_scorers(gold), columns, episode_of(completion))

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from liftrl.rewards.parsing.messages import message_text
 from liftrl.rewards.parsing.thinking import mark_ranges
-from liftrl.rewards.records import Gold, Range, Trace
+from liftrl.rewards.records import Gold, Range, Text, Trace, Turn
 from liftrl.rewards.rules.reading import after_thinking, answered_at, sentence_ranges
 from liftrl.rewards.scorers.protocol import Item
 
@@ -14,9 +15,21 @@ _TAGGED_CONFIDENCE = re.compile(r"<(?i:confidence>(?:\s*+[\d.,/]++ ?%?(?![^\s<])
 _CONTENT = re.compile(r"[^\W_]")
 
 
-def make_item(trace: Trace, gold: Gold, row: Mapping[str, Any]) -> Item:
-    """What a scorer is given for one trace."""
-    return Item(trace, step_ranges(trace), gold, row)
+def make_item(trace: Trace, gold: Gold, row: Mapping[str, Any], turns: tuple[Turn, ...] = ()) -> Item:
+    """What a scorer is given for one trace. Without `turns`, it has the model's own."""
+    return Item(trace, step_ranges(trace), gold, row, turns or _own_turns(trace))
+
+
+def episode_of(completion: Text) -> tuple[Turn, ...]:
+    """The turns of a completion of several messages. A single reply has none."""
+    messages = () if isinstance(completion, str | Mapping) or len(completion) < 2 else completion
+    return tuple(
+        Turn(each.get("role") in ("assistant", "model"), message_text([each])) for each in messages if "role" in each
+    )
+
+
+def _own_turns(trace: Trace) -> tuple[Turn, ...]:
+    return tuple(Turn(True, trace.text[start:end]) for start, end in trace.turns or [(0, len(trace.text))])
 
 
 def step_ranges(trace: Trace) -> tuple[Range, ...]:

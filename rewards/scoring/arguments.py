@@ -2,14 +2,17 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.checkers import gold_from_row
 from liftrl.rewards.parsing.trace import parse_trace
 from liftrl.rewards.records import Gold, Tags, Text
+from liftrl.rewards.scorers.steps import episode_of
+from liftrl.rewards.scoring.groups import Groups
 from liftrl.rewards.scoring.rollout import ROLLOUT_COLUMN, Pass, Rollout
+from liftrl.rewards.scoring.scored import Sampled
 from liftrl.rewards.scoring.trainer_view import TrainerView
 
 _GOLD_COLUMNS = tuple(field.name for field in fields(Gold))
@@ -17,63 +20,79 @@ _GOLD_COLUMNS = tuple(field.name for field in fields(Gold))
 _NOT_COLUMNS = ("completion_ids", "trainer_state", "log_metric", "log_extra", "environments", ROLLOUT_COLUMN)
 
 
-@dataclass(frozen=True, slots=True)
-class Attempted:
-    """A rollout with its problem."""
-
-    rollout: Rollout
-    gold: Gold
-    row: Mapping[str, Any]  # Every column, and the prompt.
-
-
 def read_arguments(
-    prompts: Sequence[Text] | None,
-    completions: Sequence[Text],
-    answer: Sequence[Any] | None,
-    columns: Mapping[str, Any],
+    arguments: Mapping[str, Any],
     view: TrainerView | None,
     tags: Tags | None = None,
     answer_column: str | None = None,
-) -> list[Attempted]:
-    """Each completion as the hook read it, or else from its tokens, or else, with no trainer, from its text."""
+    needs_gold: bool = True,
+    alone: bool = False,
+) -> tuple[list[Sampled], Groups]:
+    """Each completion as the hook read it, or else from its tokens, or else, with no trainer, from its text.
+
+    With no trainer, or `alone`, a group is the completions of one prompt.
+    """
+    columns = dict(arguments)
+    completions, columns["prompt"] = columns.pop("completions"), columns.pop("prompts", None)
     count = len(completions)
-    given = {**columns, "prompt": prompts, "answer": answer}
+    completions = _column("completions", completions, count)
+    rows = _rows(count, columns, answer_column)
     # TRL's own data sets keep the gold answer in `solution`. Beside a board, that is only one way to solve it.
-    source = answer_column or ("solution" if answer is None and columns.get("board") is None else "answer")
-    if given.get(source) is not None:
-        given["answer"] = _column(source, given[source], count)
-    rows = _rows(count, given)
-    golds = list(map(gold_from_row, rows))
-    if given.get(source) is None and (answer_column or not all(gold.board or gold.unanswerable for gold in golds)):
+    in_solution = columns.get("answer") is None and columns.get("board") is None
+    source = answer_column or ("solution" if in_solution else "answer")
+    answered = [{**row, "answer": row[source]} for row in rows] if columns.get(source) is not None else rows
+    golds = list(map(gold_from_row, answered))
+    has_gold = answered is not rows or (not answer_column and all(gold.board or gold.unanswerable for gold in golds))
+    if needs_gold and not has_gold:
         found = ", ".join(name for name in rows[0] if name != "prompt") if rows else ""
         raise InputError(
             f"The data set has no {answer_column or 'answer'} column (found: {found or 'only the prompt'}). Name the "
-            "column of the gold answers with answer_column=, and keep remove_unused_columns=False."
+            "column of the gold answers with answer_column=, and keep remove_unused_columns=False. For a task without "
+            "gold answers, give LiftReward your own reward function as correctness=."
         )
-    asked, completions = [row.get("prompt") for row in rows], _column("completions", completions, count)
+    rollouts = _rollouts([row.get("prompt") for row in rows], completions, columns, view, tags)
+    environments = columns.get("environments") or [None] * count
+    # A correctness function reads the columns as they are.
+    batch = list(map(Sampled, rollouts, golds, answered if needs_gold else rows, completions, environments))
+    if view and not alone:
+        return batch, view.groups(count)
+    return batch, Groups([str(each.row.get("prompt", each.gold)) for each in batch])
+
+
+def _rollouts(
+    prompts: Sequence[Text | None],
+    completions: Sequence[Text],
+    columns: Mapping[str, Any],
+    view: TrainerView | None,
+    tags: Tags | None,
+) -> list[Rollout]:
     if columns.get(ROLLOUT_COLUMN):
-        rollouts = columns[ROLLOUT_COLUMN]
+        rollouts: list[Rollout] = columns[ROLLOUT_COLUMN]
     elif view and columns.get("completion_ids"):
-        rollouts = view.read(asked, completions, columns["completion_ids"])
+        rollouts = view.read(prompts, columns["completion_ids"])
     else:
         tags = tags or (view.tags if view else None)
-        rollouts = [Rollout(Pass(parse_trace(*pair, tags))) for pair in zip(completions, asked, strict=True)]
+        ids = columns.get("completion_ids") or [()] * len(completions)
+        rollouts = [
+            Rollout(Pass(parse_trace(completion, prompt, tags), ids=own, episode=episode_of(completion)))
+            for completion, prompt, own in zip(completions, prompts, ids, strict=True)
+        ]
     if tags and any(rollout.first.trace.tags != tags for rollout in rollouts):
         warnings.warn(
             "A LiftReward with tags is called by a function of yours, so the hook and the drift callback do not know "
             "its tags, and marks that are special tokens are lost. Set your_function.tags = reward.tags.",
-            stacklevel=3,
+            stacklevel=4,
         )
-        rollouts = [rollout.read_with(tags, prompt) for rollout, prompt in zip(rollouts, asked, strict=True)]
-    return [Attempted(*parts) for parts in zip(rollouts, golds, rows, strict=True)]
+        rollouts = [rollout.read_with(tags, prompt) for rollout, prompt in zip(rollouts, prompts, strict=True)]
+    return rollouts
 
 
-def _rows(count: int, columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _rows(count: int, columns: Mapping[str, Any], answer_column: str | None) -> list[dict[str, Any]]:
     given = {}
     for name, values in columns.items():
         if name == "task" and isinstance(values, str):
             given[name] = [values] * count
-        elif values is not None and name in (*_GOLD_COLUMNS, "prompt", "facts"):
+        elif values is not None and name in (*_GOLD_COLUMNS, "prompt", "facts", answer_column):
             given[name] = _column("prompts" if name == "prompt" else name, values, count)
         elif name not in _NOT_COLUMNS and _is_list(values) and len(values) == count:
             given[name] = list(values)

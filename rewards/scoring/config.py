@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import check_types, fit, nearest, require
+from liftrl.rewards.grading import ANSWER, ENVIRONMENT
 from liftrl.rewards.parsing.tags import read_tags
 from liftrl.rewards.scoring.variants import CALIBRATION, VARIANTS, WITHOUT_SCORES
 from liftrl.rewards.taxonomy import PAPER_LIFT
@@ -22,6 +23,8 @@ _OTHER_TERMS = ("outcome", CALIBRATION, "partial_credit", "hedge_penalty", "tota
 @dataclass(frozen=True)
 class RewardConfig:
     variant: str = "lift"
+    correctness: Any = None  # A reward function, its name, "environment" or "answer".
+    right_at: float = 1.0
     weights: str | dict[str, float] = "online"
     paid: tuple[str, ...] = ("knowledge_alignment", "self_awareness")
     beta: float = 0.3
@@ -42,6 +45,10 @@ class RewardConfig:
 
         check_types(self, "reward")
         object.__setattr__(self, "tags", read_tags(self.tags))
+        wanted = f"a reward function, its name, {ENVIRONMENT} or {ANSWER}"
+        graded = self.correctness is None or isinstance(self.correctness, str) or callable(self.correctness)
+        require(graded, "reward.correctness", self.correctness, wanted)
+        require(0 < self.right_at <= 1, "reward.right_at", self.right_at, "above 0, and 1 at most")
         if self.variant not in VARIANTS:
             raise InputError(f"reward.variant is {self.variant!r}, which is unknown. {nearest(self.variant, VARIANTS)}")
         for name in self.paid:
@@ -73,6 +80,16 @@ class RewardConfig:
                 f"reward.hedge_penalty ({self.hedge_penalty}) and reward.partial_credit ({self.partial_credit}) "
                 "add up to more than 1. Lower one of them."
             )
+
+    @property
+    def needs_gold(self) -> bool:
+        """Whether attempts are graded against a gold answer."""
+        return self.correctness in (None, ANSWER)
+
+    @property
+    def has_small_terms(self) -> bool:
+        """Whether it pays more than plain GRPO or RLCR do. Scaling by a group's deviation would blow that up."""
+        return self.variant not in ("outcome", "brier") or bool(self.hedge_penalty or self.partial_credit)
 
     @property
     def scored_names(self) -> tuple[str, ...]:

@@ -4,12 +4,12 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from liftrl.rewards.base.alerts import alert
+from liftrl.rewards.rules.reasoning import reasoning_words
 from liftrl.rewards.scoring.config import RewardConfig
-from liftrl.rewards.scoring.scored import ScoredRollout
-from liftrl.rewards.scoring.trainer_view import TrainerView, is_bound
+from liftrl.rewards.scoring.scored import ScoredBatch, ScoredRollout
 from liftrl.rewards.scoring.variants import CALIBRATION
 
 logger = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 LEAST_GROUPS = 8  # Fewer show too little to warn of.
 RARE = 0.1  # A term that varies in no more than this share of the groups is called dead.
 _LEAST_BATCHES = 2
-_LEAST_ANSWER_RATE = _LEAST_CONFIDENCE_RATE = 0.5
+_LEAST_ANSWER_RATE = _LEAST_CONFIDENCE_RATE = _LEAST_REASONING_RATE = 0.5
 _MOST_CUT_OFF = 0.25
 _ON_UNANSWERABLE = "self_awareness"  # It is paid only on unanswerable rows, which are few or none in most data sets.
 _ADVICE = {
@@ -41,6 +41,7 @@ class Seen:
 
     correct: bool | None
     answered: bool
+    reasons: bool
     states_confidence: bool
     cut_off: bool
     unanswerable: bool
@@ -48,16 +49,9 @@ class Seen:
     scores: dict[str, float]
 
 
-def seen_groups(rollouts: Sequence[ScoredRollout], view: TrainerView | None) -> list[list[Seen]]:
-    """The groups of all ranks. Without a trainer, a group is the rollouts of one problem."""
-    seen = list(map(_seen, rollouts))
-    if view:
-        seen = view.gather(seen)[0]
-        return [seen[start : start + view.group_size] for start in range(0, len(seen), view.group_size)]
-    groups: dict[str, list[Seen]] = {}
-    for scored, one in zip(rollouts, seen, strict=True):
-        groups.setdefault(f"{scored.rollout.first.trace.prompt} {scored.gold}", []).append(one)
-    return list(groups.values())
+def seen_groups(batch: ScoredBatch) -> list[list[Seen]]:
+    """The groups of all ranks."""
+    return batch.groups.grouped(list(map(_seen, batch.rollouts)))
 
 
 def varies(values: Iterable[float]) -> bool:
@@ -99,6 +93,10 @@ class Health:
         return self.varying("scores") if self.config.beta else {}
 
     @property
+    def pays_reasoning(self) -> bool:
+        return bool(self.paid_scores.keys() - {_ON_UNANSWERABLE})
+
+    @property
     def pays_confidence(self) -> bool:
         return any(name in one.terms for group in self.groups for one in group for name in self._confidence_terms)
 
@@ -117,20 +115,28 @@ class Health:
                 f"{cut_off:.0%} of rollouts are cut off by the token limit. Raise max_completion_length, or ask for "
                 "shorter reasoning.",
             )
-        if (answered := self.rate("answered")) < _LEAST_ANSWER_RATE:
+        if self.config.needs_gold and (answered := self.rate("answered")) < _LEAST_ANSWER_RATE:
             yield Fault(
                 "Few rollouts give an answer",
                 f"Only {answered:.0%} of rollouts give an answer that can be read, and the others count as wrong. Ask "
                 "for the format in the prompt, set tags if the model uses marks of its own, or warm the model up.",
             )
+        if self.pays_reasoning and (reasons := self.rate("reasons")) < _LEAST_REASONING_RATE:
+            yield Fault(
+                "Rollouts show no reasoning",
+                f"Only {reasons:.0%} of rollouts reason before they answer, and the others have no step to pay for. "
+                "Ask for the working in the prompt, and see that a warm-up demonstrates it. For a task that needs "
+                "none, set reward.beta to 0.",
+            )
 
     def _of_outcome(self) -> Iterator[Fault]:
         verdicts = [{one.correct for one in group} for group in self.groups]
         mixed, right = verdicts.count({True, False}), verdicts.count({True})
-        if mixed > RARE * len(verdicts):
+        if max(mixed / len(verdicts), self.varying().get("outcome", 0.0)) > RARE:
             return
         if verdicts.count({None}) > len(verdicts) / 2:
             cause = "Most gold answers cannot be read. Name the column that holds them with answer_column."
+            cause = cause if self.config.needs_gold else "The correctness function returns None for most rollouts."
         elif right > len(verdicts) / 2:
             cause = "The model is right nearly every time. Use harder problems."
         elif right:
@@ -177,42 +183,19 @@ class FirstSteps:
         self._batches = self._step = 0
         self.watching = True
 
-    def see(self, rollouts: Sequence[ScoredRollout], view: TrainerView | None, trainer_state: Any) -> None:
+    def see(self, batch: ScoredBatch, step: int, speaks: bool = True) -> None:
         """Every rank must call it."""
-        step = getattr(trainer_state, "global_step", 0)
         if step < self._step:  # The same reward serves a new run.
             self._health.groups, self._batches, self.watching = [], 0, True
         self._step = step
         if not self.watching:
             return
-        faults = []
-        # `LiftGRPOTrainer` has said this when it was built, and plain GRPO has no small terms to blow up.
-        stock = view and not is_bound() and self._health.config.variant != "outcome"
-        if view and stock and not self._batches and (text := scaling_warning(view.args)):
-            faults.append(Fault("Rewards are scaled by group", text))
         self._batches += 1
-        self._health.add(seen_groups(rollouts, view))
+        self._health.add(seen_groups(batch))
         if self._batches >= _LEAST_BATCHES and len(self._health.groups) >= LEAST_GROUPS:
-            faults += self._health.faults()
+            for fault in self._health.faults() if speaks else ():
+                alert(logger, *fault)
             self._health.groups, self.watching = [], False
-        for fault in faults if view is None or view.rank == 0 else ():
-            alert(logger, *fault)
-
-
-def scaling_warning(args: Any) -> str | None:
-    """What is wrong with a `GRPOConfig`'s reward scaling, if anything."""
-    if args.multi_objective_aggregation == "normalize_then_sum":
-        return (
-            'multi_objective_aggregation="normalize_then_sum" scales each reward within its group: a tiny bonus '
-            "then counts as much as a right answer, and no credit is given by token. "
-            'Set multi_objective_aggregation="sum_then_normalize" and scale_rewards="none".'
-        )
-    if args.scale_rewards == "group":
-        return (
-            'scale_rewards="group" makes a tiny bonus in a tied group count as much as a right answer, and drives '
-            'stated confidence to 0 or 1. Set scale_rewards="none".'
-        )
-    return None
 
 
 def _seen(scored: ScoredRollout) -> Seen:
@@ -220,7 +203,8 @@ def _seen(scored: ScoredRollout) -> Seen:
     trace = first.trace
     return Seen(
         scored.correct,
-        trace.answer is not None or trace.abstains,
+        scored.first.verdict.answered,
+        reasoning_words(trace) > 0,
         trace.confidence is not None,
         first.cut_off,
         scored.gold.unanswerable,

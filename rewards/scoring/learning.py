@@ -1,27 +1,19 @@
 """What the reward learns from training batches, and keeps in each checkpoint."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from liftrl.rewards.scoring.scored import ScoredBatch
+from liftrl.rewards.scoring.scorer_set import ScorerSet
 from liftrl.rewards.scoring.weights import OnlineLift
 
 _GAIN_WINDOW = 500
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
-    """What every rank must know of each rollout."""
-
-    correct: bool | None
-    scores: dict[str, float]  # The first pass's.
-    gain: int | None  # y2 − y1, where there was a second pass.
-    unjudged: bool  # The judge failed on one of its passes.
-
-
-@dataclass
+@dataclass(frozen=True)
 class Learned:
-    lifts: dict[str, OnlineLift] = field(default_factory=dict)
+    lifts: Mapping[str, OnlineLift] = field(default_factory=dict)
     mean_gain: float = 0.0  # Of y2 − y1, over about the latest 500 second passes.
     gains_seen: int = 0
     outage: int = 0  # Batches in a row without the judge.
@@ -36,14 +28,25 @@ class Learned:
         sums = {name: [lift.sxy, lift.sxx] for name, lift in self.lifts.items()}
         return {"sums": sums, "mean_gain": self.mean_gain, "gains_seen": self.gains_seen, "outage": self.outage}
 
-    def update(self, groups: Sequence[Sequence[Evidence]]) -> None:
-        for name, lift in self.lifts.items():
-            self.lifts[name] = lift.updated(
-                [(row.scores[name], row.correct) for row in group if row.correct is not None and name in row.scores]
-                for group in groups
-            )
-        for gain in (row.gain for group in groups for row in group if row.gain is not None):
-            self.gains_seen += 1
-            self.mean_gain += (gain - self.mean_gain) / min(self.gains_seen, _GAIN_WINDOW)
-        failed = [any(row.unjudged for row in group) for group in groups if group[0].correct is not None]
-        self.outage = self.outage + 1 if failed and all(failed) else 0
+    def weights(self, scorers: ScorerSet) -> dict[str, float]:
+        """The weights that the next batch is scored with."""
+        online = scorers.config.weights == "online"
+        lifts = self.lifts.items()
+        return {name: lift.weight if online and name not in scorers.fixed else lift.prior for name, lift in lifts}
+
+
+def update(learned: Learned, scored: ScoredBatch) -> Learned:
+    """The state after a training batch. Every rank reaches the same one."""
+    groups = [[row for row in group if row.correct is not None] for group in scored.evidence]
+    lifts = {
+        name: lift.updated(
+            [(row.scores[name], bool(row.correct)) for row in group if name in row.scores] for group in groups
+        )
+        for name, lift in learned.lifts.items()
+    }
+    mean_gain, seen = learned.mean_gain, learned.gains_seen
+    for gain in (row.gain for group in groups for row in group if row.gain is not None):
+        seen += 1
+        mean_gain += (gain - mean_gain) / min(seen, _GAIN_WINDOW)
+    failed = [any(row.unjudged for row in group) for group in groups if group]
+    return Learned(lifts, mean_gain, seen, learned.outage + 1 if failed and all(failed) else 0)

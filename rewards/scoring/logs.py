@@ -14,6 +14,7 @@ def log_metrics(log: LogMetric, batch: ScoredBatch) -> None:
     for name, weight in batch.weights.items():
         log(f"lift/weight/{name}", weight)
     log("lift/timeouts", sum(each.verdict.timed_out for scored in batch.rollouts for each in scored.passes))
+    log_changes(log, [scored.change for scored in batch.rollouts])
     figures: dict[str, list[float]] = defaultdict(list)
     for scored in batch.rollouts:
         figures["unreadable_gold_rate"].append(scored.correct is None)
@@ -40,3 +41,10 @@ def log_table(log: Callable[[str, list[Any]], None], batch: Sequence[ScoredRollo
         # TRL's own column holds the cue and both passes, and `correct` above is the first's alone.
         log("first_pass", [each.rollout.first.trace.text for each in batch])
         log("second_pass_reward", [each.second.total if each.second and each.terms else None for each in batch])
+
+
+def log_changes(log: LogMetric, changes: Sequence[int | None]) -> None:
+    for sign in changes:
+        if sign is not None:
+            log("reconsider/wrong_to_right", float(sign > 0))
+            log("reconsider/right_to_wrong", float(sign < 0))

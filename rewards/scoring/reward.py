@@ -1,31 +1,30 @@
 """The reward function that a trainer calls."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import build_section, fit
-from liftrl.rewards.checkers import check
+from liftrl.rewards.grading import ENVIRONMENT, Verifier
 from liftrl.rewards.judge import Judge
-from liftrl.rewards.records import Gold, Tags, Text, Trace, Verdict
-from liftrl.rewards.scorers.protocol import Policy
-from liftrl.rewards.scoring.arguments import Attempted, read_arguments
+from liftrl.rewards.records import Tags, Text
+from liftrl.rewards.scoring.adapter import calling_view, send_to_trainer
+from liftrl.rewards.scoring.arguments import read_arguments
 from liftrl.rewards.scoring.config import RewardConfig
 from liftrl.rewards.scoring.health import FirstSteps
-from liftrl.rewards.scoring.learning import Evidence, Learned
+from liftrl.rewards.scoring.learning import Learned, update
 from liftrl.rewards.scoring.logs import log_metrics, log_table
-from liftrl.rewards.scoring.panel import ALIGNMENT, Panel
-from liftrl.rewards.scoring.rollout import ROLLOUT_COLUMN, Pass, Rollout
-from liftrl.rewards.scoring.scored import ScoredBatch, ScoredPass, ScoredRollout
-from liftrl.rewards.scoring.second_looks import report_changes
-from liftrl.rewards.scoring.state import store_state, stored_state
-from liftrl.rewards.scoring.terms import reward_terms
-from liftrl.rewards.scoring.trainer_view import TrainerView, calling_view, hand_over, is_bound
+from liftrl.rewards.scoring.rollout import ROLLOUT_COLUMN
+from liftrl.rewards.scoring.score import grade_rollouts, score
+from liftrl.rewards.scoring.scored import ScoredBatch, ScoredRollout
+from liftrl.rewards.scoring.scorer_set import ScorerSet
+from liftrl.rewards.scoring.settings import scaling_fault
+from liftrl.rewards.scoring.state import send_changes, store_state, stored_state
+from liftrl.rewards.scoring.trainer_view import TrainerView
 
 logger = logging.getLogger(__name__)
-_SECOND_PASS_SHARE = 0.5
+_PASSED_ON = ("trainer_state", "log_metric", "log_extra")
 
 
 class LiftReward:
@@ -38,6 +37,9 @@ class LiftReward:
     Args:
         judge: A `Judge` to take knowledge alignment from, in place of `alignment`.
         answer_column: The column of the gold answer. By default `answer`, or `solution` where there is none.
+        correctness: What says whether an attempt is right, in place of the gold answer: any TRL reward function with
+            values from 0 to 1, or `environment` for the environment's `get_reward`.
+        right_at: The value of `correctness` from which an attempt counts as right.
         variant: `lift`, `outcome`, `brier`, `surface`, or one that you registered.
         alignment, references: What checks knowledge alignment: `equations`, or `references` with these options.
         scorers: More scorers to pay: a list of names, or a mapping from a name to a function or to options.
@@ -62,18 +64,16 @@ class LiftReward:
         self.config = config = build_section(RewardConfig, "reward", options)
         self.tags: Tags | None = config.tags
         self.__name__ = f"{config.variant}_reward"
-        self._panel = panel = Panel(config, judge)
-        self._learned = Learned.from_json({}, panel.priors)
-        self.first_steps = FirstSteps(config, judged=panel.judge is not None)
-        self._unreadable: set[str] = set()
-        self._latest: list[ScoredRollout] = []
+        self.scorers = ScorerSet(config, judge)
+        self.learned = Learned.from_json({}, self.scorers.priors)
+        self.first_steps = FirstSteps(config, judged=self.scorers.judge is not None)
+        self._verifier = Verifier.of(config.correctness, config.right_at)
+        self._said: set[str] = set()
 
     @property
     def weights(self) -> dict[str, float]:
         """The weights that the next batch is scored with."""
-        online = self.config.weights == "online"
-        lifts = self._learned.lifts.items()
-        return {name: lift.weight if online and name not in self._panel.fixed else lift.prior for name, lift in lifts}
+        return self.learned.weights(self.scorers)
 
     def __call__(
         self,
@@ -82,26 +82,11 @@ class LiftReward:
         answer: Sequence[Any] | None = None,
         **columns: Any,
     ) -> list[float | None]:
-        """One reward a completion. Where the gold answer cannot be read it is None, which TRL leaves out."""
-        view, state = calling_view(columns), columns.get("trainer_state")
-        if hasattr(state, "stateful_callbacks"):
-            self.restore(state)
-        # Only a trainer that has bound itself credits steps.
-        batch, groups = self._score(self._read(prompts, completions, answer, columns, view), view, is_bound())
-        hand_over(batch)
-        if ROLLOUT_COLUMN in columns:
-            report_changes([each.change() for each in batch.rollouts], view, columns.get("log_metric"))
-        self._latest = batch.rollouts
-        if log_metric := columns.get("log_metric"):
-            log_metrics(log_metric, batch)
-            if self._panel.judge:
-                log_metric("lift/judge_dropped_rate", _unjudged(groups) / max(sum(map(len, groups)), 1))
-        if log_extra := columns.get("log_extra"):
-            log_table(log_extra, batch.rollouts, hooked=ROLLOUT_COLUMN in columns)
-        if state is not None and (view is None or view.training):
-            self.first_steps.see(batch.rollouts, view, state)
-            self._learn(groups, state)
-        return [scored.reward for scored in batch.rollouts]
+        """One reward a completion. Where it cannot be graded it is None, which TRL leaves out."""
+        arguments = {"prompts": prompts, "completions": completions, "answer": answer, **columns}
+        scored = self.step(arguments, calling_view(columns))
+        send_to_trainer(scored)
+        return scored.rewards
 
     def score_batch(
         self,
@@ -116,120 +101,109 @@ class LiftReward:
         >>> scored.reward, scored.steps[0].text, scored.steps[0].values
         (0.0, '6*7=43.', {'knowledge_alignment': 0.0})
         """
-        batch, _ = self._score(self._read(prompts, completions, answer, columns, calling_view(columns)))
-        hand_over(batch)
-        return batch.rollouts
+        arguments = {"prompts": prompts, "completions": completions, "answer": answer, **columns}
+        scored = self.scored(arguments, calling_view(columns), alone=True)
+        send_to_trainer(scored)
+        return scored.rollouts
 
-    def breakdowns(self, graded: Sequence[tuple[Trace, Verdict, Gold, Mapping[str, Any]]]) -> list[ScoredPass]:
-        """The terms of traces that are graded already, each with its gold and its row. It asks no judge or policy."""
-        passes = [(ScoredPass(Pass(trace), verdict), gold, row) for trace, verdict, gold, row in graded]
-        checked, weights = self._panel.score(passes, unaided=True, by_step=False), self.weights
-        return [self._paid(each, gold, weights) for each, (_, gold, _) in zip(checked, passes, strict=True)]
+    def step(self, arguments: Mapping[str, Any], view: TrainerView | None) -> ScoredBatch:
+        """Grade, score and log a batch, given as TRL's keyword arguments. In training, learn from it."""
+        state = arguments.get("trainer_state")
+        if hasattr(state, "stateful_callbacks"):
+            self.restore(state)
+        if view and view.training:
+            self.check_trainer(view)
+        # Only `LiftGRPOTrainer` credits steps.
+        scored = self.scored(arguments, view, by_step=bool(view and view.credits_tokens))
+        if view and not view.credits_tokens and view.weight_of(self):
+            _refuse_partial_values(scored)
+        if log_metric := arguments.get("log_metric"):
+            log_metrics(log_metric, scored)
+            if self.scorers.judge:
+                log_metric("lift/judge_dropped_rate", scored.unjudged / max(len(scored.groups.keys), 1))
+        if log_extra := arguments.get("log_extra"):
+            log_table(log_extra, scored.rollouts, hooked=ROLLOUT_COLUMN in arguments)
+        if state is not None and (view is None or view.training):
+            self.first_steps.see(scored, getattr(state, "global_step", 0), speaks=view is None or view.rank == 0)
+            self.learned = update(self.learned, scored)
+            self._watch_judge(scored)
+            store_state(state, f"liftrl.{self.__name__}", self.learned.to_json())
+            if ROLLOUT_COLUMN in arguments:
+                send_changes(state, scored.groups.gather([each.change for each in scored.rollouts]))
+        return scored
 
-    def breakdown(self, trace: Trace, verdict: Verdict, gold: Gold) -> ScoredPass:
-        """`breakdowns`, for one trace."""
-        return self.breakdowns([(trace, verdict, gold, {})])[0]
+    def scored(
+        self, arguments: Mapping[str, Any], view: TrainerView | None, by_step: bool = True, alone: bool = False
+    ) -> ScoredBatch:
+        """Grade and score a batch. `alone` leaves out the other ranks and the policy, so that it is no collective."""
+        verifier = self.verifier(view, [name for name, values in arguments.items() if values is not None])
+        batch, groups = read_arguments(arguments, view, self.tags, self.answer_column, verifier is None, alone)
+        passed_on = {name: arguments[name] for name in _PASSED_ON if arguments.get(name) is not None}
+        decoder, loop = (view.codec, view.loop) if view and verifier else (None, None)
+        verdicts = grade_rollouts(batch, verifier, decoder, loop=loop, **passed_on)
+        if view and not alone:
+            view.note_correctness(verifier.name if verifier else None)
+            if verifier and verifier.name == ENVIRONMENT:
+                view.stand_in_for_environment([own[-1].value for own in verdicts])
+        policy = view.policy if view and not alone and self.scorers.needs_policy else None
+        scored = score(batch, verdicts, groups, self.scorers, self.learned, policy, by_step=by_step)
+        for each in () if verifier else scored.rollouts:
+            if each.correct is None:
+                gold, problem = repr(each.gold.answer)[:80], each.rollout.first.trace.prompt[:80]
+                self._warn_once(f"The gold answer {gold} cannot be read, so {problem!r} is not scored.")
+        return scored
 
-    def latest_breakdowns(self) -> list[tuple[Rollout, ScoredPass, ScoredPass | None] | None]:
-        """The passes, r1 and r2 of each completion in the last call. `score_batch` gives the same without a call."""
-        return [None if each.reward is None else (each.rollout, each.first, each.second) for each in self._latest]
+    def verifier(self, view: TrainerView | None, columns: Collection[str]) -> Verifier | None:
+        """What grades this trainer's attempts at problems with these columns. None stands for the gold answer."""
+        if self.config.correctness is not None or not (view and view.environment_grades):
+            return self._verifier
+        if {self.answer_column, "answer", "solution"}.isdisjoint(columns):
+            return Verifier.of(ENVIRONMENT, self.config.right_at)
+        raise InputError(
+            "The environment has a get_reward and the problems have gold answers, and the two may disagree. Say which "
+            'decides whether an episode is right: LiftReward(correctness="environment") or correctness="answer".'
+        )
+
+    def check_trainer(self, view: TrainerView) -> None:
+        """Refuse settings that would pay wrongly. A run that is under way keeps those that it began with."""
+        args, begun = view.args, bool(view.state.global_step)
+        fault = scaling_fault(self.config, args.scale_rewards, args.multi_objective_aggregation, view.credits_tokens)
+        if fault and view.weight_of(self):
+            if not begun:
+                raise InputError(fault)
+            self._warn_once(f"This run goes on as it began, but {fault}")
+        if not begun:
+            view.require_learning()
 
     def restore(self, trainer_state: Any) -> None:
         """Take up what a trainer's state holds: a checkpoint's weights, or the priors in a new run."""
-        self._learned = Learned.from_json(stored_state(trainer_state, f"liftrl.{self.__name__}"), self._panel.priors)
+        self.learned = Learned.from_json(stored_state(trainer_state, f"liftrl.{self.__name__}"), self.scorers.priors)
 
-    def _read(
-        self,
-        prompts: Sequence[Text] | None,
-        completions: Sequence[Text],
-        answer: Sequence[Any] | None,
-        columns: Mapping[str, Any],
-        view: TrainerView | None,
-    ) -> list[Attempted]:
-        return read_arguments(prompts, completions, answer, columns, view, self.tags, self.answer_column)
-
-    def _score(
-        self, batch: Sequence[Attempted], view: TrainerView | None = None, by_step: bool = True
-    ) -> tuple[ScoredBatch, list[list[Evidence]]]:
-        """This rank's rollouts scored, and what the groups of all ranks show."""
-        policy = view.policy if view and self._panel.needs_policy else None
-        checked = self._check(batch, policy, by_step)
-        evidence, own = (view.gather if view else _alone)([self._evidence(passes) for passes in checked])
-        keys: Sequence[Any] = (
-            [index // view.group_size for index in range(len(evidence))]
-            if view
-            else [str(each.row.get("prompt", each.gold)) for each in batch]
-        )
-        # Paying only those of a group that the judge reached would favour them by luck.
-        lost = {key for key, row in zip(keys, evidence, strict=True) if row.unjudged}
-        groups: dict[Any, list[Evidence]] = {}
-        for key, row in zip(keys, evidence, strict=True):
-            groups.setdefault(key, []).append(replace(row, scores=_without_judge(row.scores)) if key in lost else row)
-
-        weights, rollouts = self.weights, []
-        for each, passes, key, row in zip(batch, checked, keys[own], evidence[own], strict=True):
-            reward = None
-            if row.correct is None:
-                self._name_unreadable(each)
-            else:
-                kept = [replace(p, scores=_without_judge(p.scores)) for p in passes] if key in lost else passes
-                passes = [self._paid(p, each.gold, weights) for p in kept]
-                # Centred, so that earning a second try pays nothing on average and rambling is not learned.
-                bonus = 0.0 if row.gain is None else _SECOND_PASS_SHARE * (row.gain - self._learned.mean_gain)
-                reward = passes[0].total + bonus
-            rollouts.append(ScoredRollout(each.rollout, each.gold, passes[0], next(iter(passes[1:]), None), reward))
-        return ScoredBatch(rollouts, self.config, weights), list(groups.values())
-
-    def _check(self, batch: Sequence[Attempted], policy: Policy | None, by_step: bool) -> list[list[ScoredPass]]:
-        """Each rollout's passes with their verdicts and, where there is a verdict, their scores."""
-        graded = [[ScoredPass(read, check(read.trace, each.gold)) for read in each.rollout.passes] for each in batch]
-        asked = [
-            (one, each.gold, each.row)
-            for each, passes in zip(batch, graded, strict=True)
-            for one in passes
-            if passes[0].verdict.correct is not None
-        ]
-        scored = iter(self._panel.score(asked, policy, by_step=by_step))
-        return [passes if passes[0].verdict.correct is None else [next(scored) for _ in passes] for passes in graded]
-
-    def _evidence(self, passes: Sequence[ScoredPass]) -> Evidence:
-        first, correct = passes[0], passes[0].verdict.correct
-        gain = None if len(passes) == 1 or correct is None else bool(passes[1].verdict.correct) - correct
-        unjudged = bool(self._panel.judge) and correct is not None and any(ALIGNMENT not in p.scores for p in passes)
-        return Evidence(correct, first.scores, gain, unjudged)
-
-    def _paid(self, checked: ScoredPass, gold: Gold, weights: Mapping[str, float]) -> ScoredPass:
-        terms = reward_terms(self.config, checked.read.trace, gold, checked.verdict, checked.scores, weights)
-        return ScoredPass(checked.read, checked.verdict, terms, checked.scores, checked.ranges, checked.values)
-
-    def _learn(self, groups: Sequence[Sequence[Evidence]], trainer_state: Any) -> None:
-        self._learned.update(groups)
-        if (judge := self._panel.judge) and (dropped := _unjudged(groups)):
-            logger.warning("The judge failed, so %d completions earn nothing for knowledge alignment.", dropped)
-            if self._learned.outage > judge.config.max_outage_steps:
+    def _watch_judge(self, scored: ScoredBatch) -> None:
+        if (judge := self.scorers.judge) and scored.unjudged:
+            logger.warning("The judge failed, so %d completions earn nothing for knowledge alignment.", scored.unjudged)
+            if self.learned.outage > judge.config.max_outage_steps:
                 raise InputError(
-                    f"The judge at {judge.config.base_url} has failed for {self._learned.outage} batches in a row. "
+                    f"The judge at {judge.config.base_url} has failed for {self.learned.outage} batches in a row. "
                     "Bring it back and resume from the last checkpoint, or raise judge.max_outage_steps."
                 )
-        store_state(trainer_state, f"liftrl.{self.__name__}", self._learned.to_json())
 
-    def _name_unreadable(self, attempted: Attempted) -> None:
-        problem = repr(attempted.rollout.first.trace.prompt[:80])
-        if problem not in self._unreadable:
-            self._unreadable.add(problem)
-            logger.warning("The gold answer %.80r cannot be read, so %s is not scored.", attempted.gold.answer, problem)
+    def _warn_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            logger.warning("%s", text)
 
 
 lift_reward = LiftReward()  # For `trl grpo --reward_funcs liftrl.rewards.lift_reward`.
 
 
-def _alone(evidence: Sequence[Evidence]) -> tuple[list[Evidence], slice]:
-    return list(evidence), slice(None)
-
-
-def _without_judge(scores: Mapping[str, float]) -> dict[str, float]:
-    return {name: score for name, score in scores.items() if name != ALIGNMENT}
-
-
-def _unjudged(groups: Sequence[Sequence[Evidence]]) -> int:
-    return sum(len(group) for group in groups if any(row.unjudged for row in group))
+def _refuse_partial_values(scored: ScoredBatch) -> None:
+    """On all tokens alike, the calibration term would let a sure 0.75 outrank a doubtful 1."""
+    passes = [one for each in scored.rollouts for one in each.passes]
+    partial = next((one.verdict.outcome for one in passes if 0 < one.verdict.outcome < 1), None)
+    if partial is not None and any(one.calibration or one.terms.get("brier") for one in passes):
+        raise InputError(
+            f"The correctness function returned {partial:g}. The stock GRPOTrainer pays calibration on every token, so "
+            "a partly right answer could outrank a right one by its confidence. Train with "
+            "liftrl.train.LiftGRPOTrainer, or return only 0 and 1."
+        )

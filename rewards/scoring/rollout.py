@@ -1,13 +1,15 @@
 """A completion as the reward reads it: its passes, each parsed once, and where their text lies among the tokens."""
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os.path import commonprefix
+from itertools import groupby
+from typing import Any
 
+from liftrl.rewards.grading import Attempt
 from liftrl.rewards.parsing.tokens import Decoder
-from liftrl.rewards.parsing.trace import parse_trace
-from liftrl.rewards.records import Range, Tags, Text, Trace
+from liftrl.rewards.parsing.trace import parse_trace, parse_turns
+from liftrl.rewards.records import Gold, Range, Tags, Text, Trace, Turn
 
 # A hook's fields overwrite data set columns of the same name, so this one carries the package's.
 ROLLOUT_COLUMN = "liftrl_rollout"
@@ -17,12 +19,24 @@ ROLLOUT_COLUMN = "liftrl_rollout"
 class Pass:
     """One attempt at the problem. Read from text alone, it has no tokens."""
 
-    trace: Trace
+    trace: Trace  # Of the model's own text.
     tokens: Range = (0, 0)  # Its place in the completion. A cue may have replaced its last tokens.
-    ends: Sequence[int] = field(default=(), repr=False)  # The character of `trace.text` at which each token ends.
+    ends: Sequence[float] = field(default=(), repr=False)  # The character of `trace.text` at which each token ends.
     ended: bool = False  # Its last token in the completion is an end token.
     mapped_from: int = 0  # The text before this character has no tokens.
     cut_off: bool = False  # It was sampled to the token limit.
+    ids: Sequence[int] = field(default=(), repr=False)  # Its tokens, as if it were the whole completion.
+    episode: tuple[Turn, ...] = field(default=(), repr=False)  # Empty for a single reply.
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        return self.episode or (Turn(True, self.trace.text, self.tokens),)
+
+    @property
+    def digits(self) -> Range:
+        """The tokens of the stated confidence's number, but for one that also opens the statement."""
+        start, end = self.tokens_of(self.trace.number_range or (0, 0))
+        return min(max(start, self.tokens_of(self.trace.confidence_range or (0, 0))[0] + 1), end), end
 
     def tokens_of(self, characters: Range) -> Range:
         """The completion's tokens that overlap these characters of the trace."""
@@ -32,11 +46,12 @@ class Pass:
         first, last = bisect.bisect_right(self.ends, characters[0]), bisect.bisect_left(self.ends, characters[1])
         return min(start + first, end), min(start + last + 1, end)
 
-    @property
-    def digits(self) -> Range:
-        """The tokens of the stated confidence's number, but for one that also opens the statement."""
-        start, end = self.tokens_of(self.trace.number_range or (0, 0))
-        return min(max(start, self.tokens_of(self.trace.confidence_range or (0, 0))[0] + 1), end), end
+    def attempt(
+        self, gold: Gold, row: Mapping[str, Any], completion: Text | None = None, environment: Any = None
+    ) -> Attempt:
+        """The pass as `grade` takes it. `row` holds the prompt and the problem's columns."""
+        finished = not self.cut_off and bool(self.trace.text[self.mapped_from :].strip())
+        return Attempt(self.trace, gold, row, self.ids, finished, completion, environment)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,26 +60,25 @@ class Rollout:
 
     first: Pass
     second: Pass | None = None
-    discarded: Trace | None = None  # Under the `resample` control: the sample that `first` replaced.
+    discarded: Pass | None = None  # The sample that `first` replaced, where the gate drew a fresh one.
 
     @property
     def passes(self) -> tuple[Pass, ...]:
+        """Those that are trained on."""
         return (self.first, self.second) if self.second else (self.first,)
 
     @property
-    def final(self) -> Trace:
-        return (self.second or self.first).trace
-
-    @property
-    def earlier(self) -> Trace | None:
-        """The attempt that `final` took the place of, if any."""
-        return self.first.trace if self.second else self.discarded
+    def attempts(self) -> tuple[Pass, ...]:
+        """Those that are graded, in the order in which they were sampled."""
+        return (self.discarded, self.first) if self.discarded else self.passes
 
     def read_with(self, tags: Tags, prompt: Text | None) -> "Rollout":
         """The same rollout, parsed again with these marks."""
-        first, *second = (replace(one, trace=parse_trace(one.trace.text, prompt, tags)) for one in self.passes)
-        discarded = self.discarded and parse_trace(self.discarded.text, prompt, tags)
-        return replace(self, first=first, second=next(iter(second), None), discarded=discarded)
+
+        def again(one: Pass) -> Pass:
+            return replace(one, trace=parse_turns([turn.text for turn in one.turns if turn.own], prompt, tags))
+
+        return Rollout(again(self.first), self.second and again(self.second), self.discarded and again(self.discarded))
 
 
 def read_pass(decoder: Decoder, prompt: Text | None, opening: str, ids: Sequence[int]) -> Pass:
@@ -72,16 +86,33 @@ def read_pass(decoder: Decoder, prompt: Text | None, opening: str, ids: Sequence
     text = opening + decoder.decode(ids)
     trace = parse_trace(text, prompt, decoder.tags)
     ended = decoder.finished(ids)
-    return Pass(trace, (0, len(ids)), decoder.ends(ids, len(text)), ended, cut_off=not ended)
+    return Pass(trace, (0, len(ids)), decoder.ends(ids, len(text)), ended, cut_off=not ended, ids=ids)
 
 
-def read_tool_pass(decoder: Decoder, prompt: Text | None, messages: Text, ids: Sequence[int]) -> Pass:
-    """A completion with tool calls. Its tokens hold the tools' words too, so the trace is the model's messages.
-
-    Only the last message can be found among the tokens: earlier text maps to none.
-    """
-    trace, decoded = parse_trace(messages, prompt, decoder.tags), decoder.decode(ids)
-    text, written = trace.text.rstrip(), decoded.rstrip()
-    unmapped = len(text) - len(commonprefix([text[::-1], written[::-1]]))  # noqa: RUF071  # Text, not paths.
-    ends = decoder.ends(ids, len(text) + len(decoded) - len(written))
-    return Pass(trace, (0, len(ids)), ends, decoder.finished(ids), unmapped, not decoder.finished(ids))
+def read_episode(
+    decoder: Decoder, prompt: Text | None, opening: str, ids: Sequence[int], mask: Sequence[int] | None
+) -> Pass:
+    """`read_pass`, where `mask` is 1 for the model's own tokens and 0 for the environment's. Only its own are read."""
+    if mask is None or all(mask):
+        return read_pass(decoder, prompt, opening, ids)
+    turns: list[Turn] = []
+    for own, run in groupby(mask, bool):
+        start = turns[-1].tokens[1] if turns else 0
+        place = start, start + len(list(run))
+        part = ids[slice(*place)]
+        text = opening * own + decoder.decode(part)
+        turns.append(Turn(own, text, place))
+        if not own:
+            opening = decoder.opening(part) or opening
+        else:  # The environment may answer in the middle of the thinking, which then goes on.
+            opening = "" if decoder.finished(part) or not decoder.still_thinking(text) else decoder.thinking_mark(text)
+    written = [turn for turn in turns if turn.own]
+    trace = parse_turns([turn.text for turn in written] or [""], prompt, decoder.tags)
+    ends: list[float] = []
+    for turn, (begin, _) in zip(written, trace.turns or [(0, 0)], strict=False):
+        part = ids[slice(*turn.tokens)]
+        # The environment's tokens stand for the break between two turns, and for any thinking mark that they open.
+        ends += [begin + len(turn.text) - len(decoder.decode(part))] * (turn.tokens[0] - len(ends))
+        ends += decoder.ends(part, begin + len(turn.text))
+    ended = decoder.finished(ids[: len(ends)])
+    return Pass(trace, (0, len(ends)), ends, ended, 0, not ended and turns[-1].own, ids, tuple(turns))

@@ -1,13 +1,32 @@
-"""A rollout with its reward, term by term and step by step."""
+"""A rollout with its verdicts, and then with its reward, term by term and step by step."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from liftrl.rewards.records import Gold, Range, Verdict
+from liftrl.rewards.grading import Attempt, standing
+from liftrl.rewards.records import Gold, Range, Text, Verdict
 from liftrl.rewards.scoring.config import RewardConfig
+from liftrl.rewards.scoring.groups import Groups
 from liftrl.rewards.scoring.rollout import Pass, Rollout
-from liftrl.rewards.scoring.second_looks import change
 from liftrl.rewards.scoring.variants import CALIBRATION
+
+
+@dataclass(frozen=True, slots=True)
+class Sampled:
+    """A rollout with its problem."""
+
+    rollout: Rollout
+    gold: Gold
+    row: Mapping[str, Any]  # Every column, and the prompt.
+    completion: Text | None = None  # As TRL gave it.
+    environment: Any = None
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        # After a second pass, TRL's completion holds the cue and both passes.
+        completion = self.completion if len(self.rollout.attempts) == 1 else None
+        return [one.attempt(self.gold, self.row, completion, self.environment) for one in self.rollout.attempts]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +75,9 @@ class ScoredRollout:
     gold: Gold
     first: ScoredPass
     second: ScoredPass | None
-    reward: float | None  # What the stock trainer gets. None where the gold answer cannot be read.
+    reward: float | None  # What the stock trainer gets. None where the rollout cannot be graded.
+    change: int | None = None  # See `change`.
+    row: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def passes(self) -> tuple[ScoredPass, ...]:
@@ -78,9 +99,15 @@ class ScoredRollout:
     def steps(self) -> list[Step]:
         return self.first.steps
 
-    def change(self) -> int | None:
-        """+1 where a second look mended the answer, −1 where it broke it, and None where there was none."""
-        return change(self.rollout, self.gold, self.passes[-1].verdict, self.first.verdict if self.second else None)
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What every rank must know of each rollout, to learn the same weights."""
+
+    correct: bool | None
+    scores: dict[str, float]  # The first pass's.
+    gain: int | None  # y2 − y1, where there was a second pass.
+    unjudged: bool  # The judge failed on one of its passes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,3 +117,21 @@ class ScoredBatch:
     rollouts: list[ScoredRollout]
     config: RewardConfig
     weights: Mapping[str, float]
+    groups: Groups
+    evidence: list[list[Evidence]]  # Of all ranks, group by group.
+
+    @property
+    def rewards(self) -> list[float | None]:
+        return [scored.reward for scored in self.rollouts]
+
+    @property
+    def unjudged(self) -> int:
+        """How many rollouts of all ranks are in a group that the judge failed on."""
+        return sum(len(group) for group in self.evidence if any(row.unjudged for row in group))
+
+
+def change(rollout: Rollout, verdicts: Sequence[Verdict]) -> int | None:
+    """+1 where a second look mended the answer and −1 where it broke it. None without a look, or without a verdict."""
+    # A fresh sample takes the first one's place whatever it says. A second pass must give an answer to do so.
+    earlier, last = verdicts[0].correct, verdicts[-1 if rollout.discarded else standing(verdicts)].correct
+    return None if len(verdicts) == 1 or earlier is None or last is None else last - earlier

@@ -1,10 +1,12 @@
 """State that rides in any trainer's checkpoints, in trainer_state.json."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from liftrl.rewards.base.stored_files import check_version
 from liftrl.rewards.records import FORMAT_VERSION
+
+_CHANGES = "liftrl.second_looks"
 
 
 def store_state(trainer_state: Any, key: str, state: Mapping[str, Any]) -> None:
@@ -17,3 +19,17 @@ def stored_state(trainer_state: Any, key: str) -> dict[str, Any]:
     state: dict[str, Any] = getattr(trainer_state, "stateful_callbacks", {}).get(key, {})
     check_version(state, f"The checkpoint's {key} state")
     return state
+
+
+def send_changes(trainer_state: Any, changes: Sequence[int | None]) -> None:
+    """Leave the verdicts on a batch's second looks for the gate, which never sees a gold answer.
+
+    They wait in the trainer's state, so a checkpoint between two batches loses nothing.
+    """
+    store_state(trainer_state, _CHANGES, {"changes": [[row, sign] for row, sign in enumerate(changes) if sign]})
+
+
+def take_changes(trainer_state: Any) -> dict[int, int] | None:
+    """The last batch's changes by row, once. None if no reward has left any."""
+    changes = stored_state(trainer_state, _CHANGES).pop("changes", None)
+    return None if changes is None else dict(changes)

@@ -21,7 +21,8 @@ def reward_terms(
     weights: Mapping[str, float],
 ) -> dict[str, float]:
     """The terms that add up to the pass's reward."""
-    facts = Facts(trace, gold, bool(verdict.correct), scores, weights, config.beta, config.calibration_weight)
+    right, beta, calibration = bool(verdict.correct), config.beta, config.calibration_weight
+    facts = Facts(trace, gold, right, scores, weights, beta, calibration, verdict.outcome, verdict.answered)
     terms = {name: float(value) for name, value in VARIANTS[config.variant](facts).items()}
     if not all(map(math.isfinite, terms.values())):
         raise InputError(f"The reward variant {config.variant} returned {terms}. Every term must be a finite number.")

@@ -1,32 +1,43 @@
-"""What liftrl may know of a TRL trainer, and how the stock trainer is found."""
+"""What a reward may know of a TRL trainer: its ranks, groups, tokenizer, environment and state."""
 
-import inspect
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+import asyncio
+import functools
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.parsing.tokens import Decoder
+from liftrl.rewards.base.fingerprint.keep import keep_fingerprint
+from liftrl.rewards.parsing.tokens import PROMPT_END, Decoder
 from liftrl.rewards.records import Tags, Text
 from liftrl.rewards.scorers.protocol import Policy
-from liftrl.rewards.scoring.rollout import Rollout, read_pass, read_tool_pass
-
-if TYPE_CHECKING:
-    from liftrl.rewards.scoring.scored import ScoredBatch
+from liftrl.rewards.scoring.groups import Groups
+from liftrl.rewards.scoring.rollout import Rollout, read_episode
+from liftrl.rewards.scoring.settings import refuse_frozen, refuse_rounded_updates
 
 Item = TypeVar("Item")
-_bound: ContextVar["TrainerView | None"] = ContextVar("liftrl_trainer", default=None)
+_ENVIRONMENT_REWARD = "GRPOTrainer.__init__.<locals>.get_reward"
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """This rank's batch as TRL sampled it. TRL passes a reward only `completions`."""
+
+    prompts: Sequence[Sequence[int]]
+    completions: list[list[int]]
+    masks: Sequence[Sequence[int]] | None  # 1 for the model's own tokens, and 0 for the environment's.
 
 
 class TrainerView:
-    """A GRPO trainer's rank, groups and tokenizer. `liftrl.train` extends it with the policy."""
+    """`liftrl.train` extends this with sampling. `credits_tokens` is true of `LiftGRPOTrainer`'s view alone."""
 
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: Any, tokens: Tokens | None = None, credits_tokens: bool = False) -> None:
         self._trainer = trainer
-        self.scored: list[ScoredBatch] = []  # What each `LiftReward` made of the batch while this view was bound.
+        self.tokens = tokens
+        self.credits_tokens = credits_tokens
+        keep_fingerprint(trainer)
 
     @property
     def rank(self) -> int:
@@ -54,7 +65,19 @@ class TrainerView:
 
     @property
     def uses_tools(self) -> bool:
-        return bool(getattr(self._trainer, "tools", None))
+        """Whether it has `tools` or an `environment_factory`."""
+        return bool(getattr(self._trainer, "tools", None) or getattr(self._trainer, "environment_factories", None))
+
+    @property
+    def environment_grades(self) -> bool:
+        """Whether an environment has a `get_reward`."""
+        return bool(self._environment_rewards)
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop | None:
+        """The trainer's event loop, to which its async tools' clients are bound. None inside it, which cannot wait."""
+        inside = getattr(self._trainer, "async_loop_thread", None) is threading.current_thread()
+        return None if inside else getattr(self._trainer, "async_loop", None)
 
     @property
     def tags(self) -> Tags | None:
@@ -73,6 +96,20 @@ class TrainerView:
         trainer = self._trainer
         return Policy(trainer.model, self.codec, trainer.accelerator.device, lambda n: max(self.gather([n])[0]))
 
+    def require_learning(self) -> None:
+        """Refuse a model whose weights cannot move. The optimizer must have been made."""
+        refuse_frozen(self._trainer)
+        refuse_rounded_updates(self._trainer)
+
+    def note_correctness(self, name: str | None) -> None:
+        """Have saved models say which function graded them, so that no command grades them as text."""
+        self._trainer.liftrl_correctness = name
+
+    def weight_of(self, reward: Any) -> float:
+        """Its entry in `reward_weights`, or 1 if it is called through another function."""
+        pairs = zip(self._trainer.reward_funcs, self._trainer.reward_weights.tolist(), strict=True)
+        return next((float(weight) for func, weight in pairs if func is reward), 1.0)
+
     def gather(self, items: Sequence[Item]) -> tuple[list[Item], slice]:
         """Every rank's items in rank order, and where this rank's lie. Each rank must bring equally many."""
         if self.ranks == 1:
@@ -81,70 +118,50 @@ class TrainerView:
 
         return gather_object(list(items)), slice(self.rank * len(items), (self.rank + 1) * len(items))
 
-    def read(
-        self, prompts: Sequence[Text | None], completions: Sequence[Text], ids: Sequence[Sequence[int]]
-    ) -> list[Rollout]:
-        """The completions that the trainer sampled itself, from their tokens."""
-        rollouts, opening = [], ""
-        for row, (prompt, completion, tokens) in enumerate(zip(prompts, completions, ids, strict=True)):
-            if self.uses_tools and not isinstance(completion, str) and len(completion) > 1:
-                rollouts.append(Rollout(read_tool_pass(self.codec, prompt, completion, tokens)))
-                continue
-            if self.uses_tools or not row or prompt != prompts[row - 1]:
-                opening = self.codec.prompt_opening(prompt or "")
-            rollouts.append(Rollout(read_pass(self.codec, prompt, opening, tokens)))
-        return rollouts
+    def groups(self, count: int) -> Groups:
+        """The groups of a batch in which each rank has `count` rollouts."""
+        size = self.group_size
+        keys = [row // size for row in range(count * self.ranks)]
+        return Groups(keys, slice(self.rank * count, (self.rank + 1) * count), lambda items: self.gather(items)[0])
 
-    @contextmanager
-    def bound(self) -> Iterator[None]:
-        """Be the trainer of every reward that is called inside, however it is wrapped."""
-        self.scored = []
-        token = _bound.set(self)
-        try:
-            yield
-        finally:
-            _bound.reset(token)
+    def read(self, prompts: Sequence[Text | None], ids: Sequence[list[int]]) -> list[Rollout]:
+        """The completions that the trainer sampled itself, from their tokens."""
+        codec, tokens = self.codec, self.tokens
+        if tokens is None and (self.uses_tools or self._trainer.rollout_func is not None):
+            raise InputError(
+                "A reward was called where it cannot tell the model's tokens from the environment's, as happens "
+                "inside an async function. Call it directly, or train with liftrl.train.LiftGRPOTrainer."
+            )
+        masks: Sequence[Sequence[int] | None] = [None] * len(ids)
+        if tokens is None:
+            openings = [codec.prompt_opening(prompt or "") for prompt in prompts]
+        else:
+            # A function of the user's may pass on only some of the rows.
+            rows = range(len(ids)) if ids == tokens.completions else list(map(tokens.completions.index, ids))
+            opening = functools.cache(codec.opening)  # A group shares its prompt.
+            openings = [opening(tuple(tokens.prompts[row][-PROMPT_END:])) for row in rows]
+            masks = [tokens.masks[row] for row in rows] if tokens.masks else masks
+        episodes = zip(prompts, openings, ids, masks, strict=True)
+        return [Rollout(read_episode(codec, *episode)) for episode in episodes]
+
+    def stand_in_for_environment(self, values: Sequence[float | None]) -> None:
+        """TRL pays `get_reward` as one more reward function. Have that only log these values: they are paid."""
+        trainer, taken = self._trainer, self._environment_rewards
+        for index in taken:
+
+            def logged(environments: Sequence[Any], name: str = trainer.reward_func_names[index], **_: Any) -> Any:
+                return [
+                    v if type(each).__name__ == name else None for each, v in zip(environments, values, strict=True)
+                ]
+
+            logged.__qualname__ = _ENVIRONMENT_REWARD
+            trainer.reward_funcs[index], trainer.reward_weights[index] = logged, 0.0
+
+    @property
+    def _environment_rewards(self) -> list[int]:
+        funcs = self._trainer.reward_funcs
+        return [index for index, func in enumerate(funcs) if getattr(func, "__qualname__", "") == _ENVIRONMENT_REWARD]
 
     def _tokenizer_settings(self) -> tuple[Any, Mapping[str, Any], Sequence[int], Tags | None]:
         trainer = self._trainer
         return trainer.processing_class, trainer.chat_template_kwargs, getattr(trainer, "eos_token_ids", ()), self.tags
-
-
-def calling_view(arguments: Mapping[str, Any]) -> TrainerView | None:
-    """The trainer that passed a reward these keyword arguments, if any."""
-    if all(arguments.get(name) is None for name in ("log_metric", "trainer_state", "completion_ids")):
-        return None
-    if view := _bound.get():
-        return view
-    if trainer := find_stock_trainer(getattr(arguments.get("log_metric"), "__self__", None)):
-        return TrainerView(trainer)
-    if arguments.get("completion_ids") is not None:
-        warnings.warn(
-            "A reward was given completion_ids, but not by a GRPOTrainer, so it has no tokenizer and reads the text. "
-            "Thinking marks that are special tokens are lost there. Pass on all of the trainer's keyword arguments.",
-            stacklevel=3,
-        )
-    return None
-
-
-def is_bound() -> bool:
-    return _bound.get() is not None
-
-
-def hand_over(batch: "ScoredBatch") -> None:
-    """Give a scored batch to the trainer that is bound, if one is."""
-    if view := _bound.get():
-        view.scored.append(batch)
-
-
-def find_stock_trainer(candidate: Any = None) -> Any:
-    """`candidate` if it is a GRPO trainer, else the nearest one on the call stack, else None.
-
-    TRL hands rewards and callbacks everything but the trainer itself.
-    """
-    frame = inspect.currentframe()
-    while not (hasattr(candidate, "num_generations") and hasattr(candidate, "callback_handler")):
-        if frame is None:
-            return None
-        candidate, frame = frame.f_locals.get("self"), frame.f_back
-    return candidate

@@ -22,14 +22,14 @@ class Facts:
     weights: Mapping[str, float]  # w_b, in [0, 1].
     beta: float
     calibration_weight: float
+    outcome: float  # A correctness function's value, or else `correct` as 0 or 1.
+    answered: bool
 
     @property
     def calibration(self) -> float:
         """1 − (c − y)², a proper score; 0 without an answer or a confidence."""
-        trace = self.trace
-        if trace.confidence is None or (trace.answer is None and not trace.abstains):
-            return 0.0
-        return 1 - (trace.confidence - self.correct) ** 2
+        confidence = self.trace.confidence
+        return 0.0 if confidence is None or not self.answered else 1 - (confidence - self.correct) ** 2
 
 
 Variant = Callable[[Facts], Mapping[str, float]]
@@ -43,7 +43,7 @@ def lift(facts: Facts) -> dict[str, float]:
 
 def outcome(facts: Facts) -> dict[str, float]:
     """r = y"""
-    return {"outcome": float(facts.correct)}
+    return {"outcome": facts.outcome}
 
 
 def brier(facts: Facts) -> dict[str, float]:

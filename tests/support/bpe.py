@@ -8,7 +8,6 @@ from pathlib import Path
 from transformers import AutoTokenizer
 
 from liftrl.rewards.scoring.rollout import ROLLOUT_COLUMN, Rollout, read_pass
-from liftrl.rewards.scoring.scored import ScoredBatch
 from liftrl.train.sampling.codec import Codec
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -26,7 +25,7 @@ def scored_group(reward, texts, tokens=None, prompt="What is 12*7+5?", answer="8
     ids = [[*tokens.tokens(text), tokens.eos_ids[0]] for text in texts]
     columns = {name: [value] * len(ids) for name, value in {"prompts": prompt, "answer": answer, **row}.items()}
     columns[ROLLOUT_COLUMN] = [Rollout(read_pass(tokens, prompt, "", each)) for each in ids]
-    return ScoredBatch(reward.score_batch(completions=texts, **columns), reward.config, reward.weights), ids
+    return reward.scored({"completions": texts, **columns}, None), ids
 
 
 @functools.cache

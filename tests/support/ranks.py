@@ -22,10 +22,10 @@ SCRIPT = [
 
 
 class Recording(LiftGRPOTrainer):
-    def signals(self, rewards_NF, completions):
-        signals = super().signals(rewards_NF, completions)
+    def signals(self, *arguments):
+        rewards_NF, signals = super().signals(*arguments)
         self.recorded = [*getattr(self, "recorded", ()), [signal.advantages_T.tolist() for signal in signals]]
-        return signals
+        return rewards_NF, signals
 
 
 def trained(model, folder, ranks, hook, problems, **args):

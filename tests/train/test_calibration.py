@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liftrl.rewards import LiftReward, parse_trace
-from liftrl.train.calibration import bell, candidate_tokens, confidence_loss, lessons
+from liftrl.train.calibration import bell, candidate_tokens, confidence_loss, targets
 from liftrl.train.spelling import Speller
 
 # A token a digit; one token for 85; and SentencePiece, with one token for "▁0.8" and for "▁85%".
@@ -33,14 +33,14 @@ def taught(name, endings, answers=None):
     ]
     batch, ids = scored_group(LiftReward(), texts, tokens)
     speller = Speller(tokens)
-    return [lessons(scored, row, speller, 1.0) for scored, row in zip(batch.rollouts, ids, strict=True)], ids
+    return [targets(scored, row, speller, 1.0) for scored, row in zip(batch.rollouts, ids, strict=True)], ids
 
 
 @pytest.mark.parametrize("name", TOKENIZERS)
 @pytest.mark.parametrize("ending", FORMS)
 def test_the_choices_lie_on_the_number_and_lead_to_its_value(name, ending):
-    ((lesson,),), (ids,) = taught(name, [ending])
-    spelling, stated = lesson.spelling, parse_trace(ending).confidence
+    ((target,),), (ids,) = taught(name, [ending])
+    spelling, stated = target.spelling, parse_trace(ending).confidence
     assert len(spelling.values_G) == FORMS[ending]
     assert (spelling.values_G[0], spelling.values_G[-1]) == (0, 1)
     assert "answer>" in codec(name).decode(ids[: spelling.choices[0].position])
@@ -71,8 +71,8 @@ def test_from_near_certainty_a_policy_learns_to_state_the_chance_of_being_right(
     (right, ids), (wrong, _) = taught(name, endings), taught(name, endings, [90] * len(endings))
     tokens_BTK = candidate_tokens(right, max(map(len, ids)))
     nodes, places = {}, []
-    for b, ((lesson,), row) in enumerate(zip(right, ids, strict=True)):
-        for choice in lesson.spelling.choices:
+    for b, ((target,), row) in enumerate(zip(right, ids, strict=True)):
+        for choice in target.spelling.choices:
             node = nodes.setdefault(tuple(row[: choice.position]), len(nodes))
             places.append((b, choice.position, node, choice.tokens.index(row[choice.position]), len(choice.tokens)))
     rows, positions, at, sampled, counts = map(torch.tensor, zip(*places, strict=True))

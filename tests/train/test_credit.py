@@ -33,7 +33,7 @@ def trace(answer, ending, thinking=""):
 
 def credited(texts, row=None, **options):
     batch, ids = scored_group(LiftReward(**options), texts, **(row or {}))
-    return [np.array(tokens) for tokens in ids], advantages(batch, list(map(len, ids)), len(ids))
+    return [np.array(tokens) for tokens in ids], [each.tokens_T for each in advantages(batch)]
 
 
 def of_word(ids, advantages_T, word=" zebra"):
@@ -142,7 +142,7 @@ def test_a_repeated_step_gets_no_credit_and_step_credit_can_be_turned_off():
 class Recording(LiftGRPOTrainer):
     def _generate_and_score_completions(self, inputs):
         batch = super()._generate_and_score_completions(inputs)
-        self.seen = [*getattr(self, "seen", ()), (self.view.scored[0].rollouts, batch)]
+        self.seen = [*getattr(self, "seen", ()), (self.scored.rollouts, batch)]
         return batch
 
 

@@ -101,7 +101,7 @@ def test_a_script_in_unsloths_tags_trains_with_the_hook_and_the_callback_added(t
     assert 0 < read_rows(tmp_path / "run" / "drift.jsonl")[0]["accuracy"] < 1
 
 
-def test_trls_command_takes_the_ready_reward_and_hears_of_its_default_scaling(tmp_path, boxer, caplog, monkeypatch):
+def test_trls_command_takes_the_ready_reward_and_is_refused_its_default_scaling(tmp_path, boxer, monkeypatch):
     from trl.scripts import grpo
 
     (tmp_path / "data").mkdir()
@@ -110,10 +110,12 @@ def test_trls_command_takes_the_ready_reward_and_hears_of_its_default_scaling(tm
     monkeypatch.syspath_prepend(tmp_path)  # TRL changes the path, and this puts it back.
     words = f"--model_name_or_path {boxer} --dataset_name {tmp_path / 'data'} --output_dir {tmp_path / 'run'}"
     words += " --reward_funcs liftrl.rewards.lift_reward --max_steps 2 --max_completion_length 8 --use_cpu"
-    grpo.main(*grpo.make_parser().parse_args_and_config([*words.split(), "--bf16", "false", "--report_to", "none"]))
+    words += " --bf16 false --report_to none"
+    with pytest.raises(InputError, match='scale_rewards="group"'):
+        grpo.main(*grpo.make_parser().parse_args_and_config(words.split()))
+    grpo.main(*grpo.make_parser().parse_args_and_config([*words.split(), "--scale_rewards", "none"]))
     state = json.loads((tmp_path / "run" / "checkpoint-2" / "trainer_state.json").read_text())
     assert "liftrl.lift_reward" in state["stateful_callbacks"]
-    assert sum('scale_rewards="group"' in message for message in caplog.messages) == 1
 
 
 def test_a_config_pays_other_functions_which_see_the_data_sets_own_columns(tmp_path, boxer):

@@ -6,8 +6,9 @@ import re
 import pyarrow.parquet as pq
 import pytest
 import torch
+from datasets import Dataset
 from scripted import CUE, END, PROBLEM, attempt, scripted
-from tiny import tiny_model_dir, tiny_trainer
+from tiny import tiny_args, tiny_model_dir, tiny_trainer
 from transformers import AutoModelForCausalLM, TrainerCallback
 from trl import GRPOTrainer
 
@@ -104,12 +105,12 @@ def test_the_stock_trainer_gets_the_plain_sum_and_the_cue_none(tmp_path):
     torch.testing.assert_close(gradient, hand_gradient(tokenizer, rows), atol=1e-5, rtol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:scale_rewards")
 @pytest.mark.parametrize("scaling", ["none", "group", "batch"])
-def test_with_no_hook_and_no_calibration_term_the_subclass_is_the_stock_trainer(tmp_path, scaling):
+def test_with_no_second_pass_and_no_calibration_term_the_subclass_is_the_stock_trainer(tmp_path, scaling):
+    hook = scripted([(first, None) for first, _ in SCRIPT])
     stock, ours = (
         trained_gradient(
-            tmp_path, kind, {"scale_rewards": scaling}, reward_funcs=LiftReward(variant="brier"), rollout_func=None
+            tmp_path, kind, {"scale_rewards": scaling}, reward_funcs=LiftReward(variant="brier"), rollout_func=hook
         )[1]
         for kind in (GRPOTrainer, LiftGRPOTrainer)
     )
@@ -117,26 +118,54 @@ def test_with_no_hook_and_no_calibration_term_the_subclass_is_the_stock_trainer(
     torch.testing.assert_close(ours, stock, atol=1e-5, rtol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:scale_rewards")
 @pytest.mark.parametrize("scaling", ["group", "batch"])
-def test_scaling_does_not_blow_up_a_second_pass_in_a_tied_group(tmp_path, scaling):
+def test_a_tied_group_is_divided_by_the_deviation_of_a_group_with_one_right_answer(tmp_path, scaling):
     script = [(attempt(1, 0.9), attempt(1, 0.3))] + [(attempt(1, 0.9), None)] * 3
     plain, scaled = (
         trained_gradient(tmp_path, LiftGRPOTrainer, {"scale_rewards": kind}, rollout_func=scripted(script))[1]
         for kind in ("none", scaling)
     )
-    gain = 0.796 * (0.91 - 0.19)
-    torch.testing.assert_close(scaled, plain / (gain / 3**0.5 + 1e-4), atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(scaled, plain / (torch.tensor([1.0, 0, 0, 0]).std() + 1e-4), atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "args", "options"),
+    [
+        (GRPOTrainer, {"scale_rewards": "group"}, {}),
+        (GRPOTrainer, {"scale_rewards": "batch"}, {"variant": "surface"}),
+        (GRPOTrainer, {"scale_rewards": True}, {"variant": "outcome", "hedge_penalty": 0.01}),
+        (LiftGRPOTrainer, {"multi_objective_aggregation": "normalize_then_sum"}, {}),
+    ],
+)
+def test_scaling_that_would_blow_up_a_small_term_is_refused(tmp_path, kind, args, options):
+    with pytest.raises(InputError, match='scale_rewards="none"'):
+        trained_gradient(tmp_path, kind, args, reward_funcs=LiftReward(**options))
+
+
+def test_a_frozen_adapter_is_refused(tmp_path):
+    from peft import LoraConfig, PeftModel, get_peft_model
+
+    def base():
+        return AutoModelForCausalLM.from_pretrained(tiny_model_dir())
+
+    get_peft_model(base(), LoraConfig(task_type="CAUSAL_LM", target_modules=["q_proj"])).save_pretrained(tmp_path)
+    for kind in (GRPOTrainer, LiftGRPOTrainer):
+        with pytest.raises(InputError, match="is_trainable=True"):
+            model, args = PeftModel.from_pretrained(base(), tmp_path), tiny_args(tmp_path, beta=0.04)
+            kind(model, reward_funcs=LiftReward(), args=args, train_dataset=Dataset.from_list([PROBLEM] * 2)).train()
+
+
+@pytest.mark.parametrize("kind", [GRPOTrainer, LiftGRPOTrainer])
+def test_bfloat16_weights_are_refused_where_their_updates_would_be_rounded_away(tmp_path, kind):
+    args = {"model_init_kwargs": {"dtype": "bfloat16"}, "learning_rate": 1e-6}
+    with pytest.raises(InputError, match=r"moves only \d% of them"):
+        trained_gradient(tmp_path, kind, args)
+    assert trained_gradient(tmp_path, kind, {**args, "learning_rate": 1e-2})[1].any()
 
 
 def test_sequence_level_ratios_are_refused_because_they_average_the_credit(tmp_path):
     with pytest.raises(InputError, match="undoes credit by token"):
         tiny_trainer(tmp_path, LiftGRPOTrainer, {"importance_sampling_level": "sequence"})
-
-
-def test_group_scaling_is_warned_of(tmp_path):
-    with pytest.warns(UserWarning, match='scale_rewards="none"'):
-        tiny_trainer(tmp_path, LiftGRPOTrainer, {"scale_rewards": "group"})
 
 
 def confidence_gradient(folder, thinking="", args=None, **arguments):
@@ -222,8 +251,8 @@ def test_a_wrapped_reward_keeps_its_credit(tmp_path):
     ],
     ids=["changes the rewards", "withholds the tokens", "builds on score_batch"],
 )
-def test_a_wrapper_that_loses_the_credit_is_warned_of(tmp_path, call):
-    with pytest.warns(UserWarning, match="no credit by token"):
+def test_a_wrapper_that_loses_the_credit_is_refused(tmp_path, call):
+    with pytest.raises(InputError, match="no credit by token"):
         trained_gradient(tmp_path, LiftGRPOTrainer, reward_funcs=lambda **arguments: call(LiftReward(), **arguments))
 
 
@@ -279,13 +308,10 @@ def test_the_kl_term_holds_every_token_but_the_taught_digits(tmp_path):
     assert (answer - unshifted).norm() > 1e-3
 
 
-def test_a_subclass_that_changes_the_rewards_is_trained_on_its_own_and_warned_of(tmp_path):
+def test_a_subclass_that_changes_the_rewards_is_refused(tmp_path):
     class Doubled(LiftReward):
         def __call__(self, **arguments):
             return [2 * value for value in super().__call__(**arguments)]
 
-    with pytest.warns(UserWarning, match="no credit by token"):
-        ours = trained_gradient(tmp_path, LiftGRPOTrainer, reward_funcs=Doubled())[1]
-    torch.testing.assert_close(
-        ours, trained_gradient(tmp_path, GRPOTrainer, reward_funcs=Doubled())[1], atol=1e-5, rtol=1e-3
-    )
+    with pytest.raises(InputError, match="no credit by token"):
+        trained_gradient(tmp_path, LiftGRPOTrainer, reward_funcs=Doubled())

@@ -8,7 +8,7 @@ from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import nearest
 from liftrl.train.config.sections import GeneratorConfig
 from liftrl.train.demos import Demo
-from liftrl.train.lab import arithmetic, facts
+from liftrl.train.lab import arithmetic, facts, safes
 from liftrl.train.lab.pictures import picture_problem
 from liftrl.train.lab.sums import sum_problem
 from liftrl.train.rush_hour_problems import rush_hour_problems
@@ -41,6 +41,11 @@ _GENERATORS = {
         lambda made, index, held_out: facts.facts_problem(made.seed, index, held_out),
         demo=lambda made, seed, index: facts.facts_demo(seed, index, made.shortcuts, made.second_looks),
         phrases=facts.PHRASES,
+    ),
+    "generated:safes": _split(
+        lambda made, index, held_out: safes.safe_problem(made.seed, index, held_out),
+        demo=lambda made, seed, index: safes.safe_demo(seed, index),
+        phrases=safes.PHRASES,
     ),
     "generated:sums": _split(lambda made, index, held_out: sum_problem(made.seed, index, held_out)),
     "generated:pictures": Generator(lambda made: [picture_problem(made.seed, index) for index in range(made.count)]),

@@ -13,14 +13,39 @@ _TEMPLATE = (
     "{% if message.role == 'assistant' %}<|end|>{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}<|assistant|>{% endif %}"
 )
+_TOOL_TEMPLATE = _TEMPLATE.replace(
+    "{{ message.content }}",
+    "{{ message.content }}{% for call in message.tool_calls or [] %}"
+    "<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}",
+)
+# How transformers finds the tool calls in a reply.
+_RESPONSE_TEMPLATE = {
+    "defaults": {"role": "assistant"},
+    "start_anchor": "<|assistant|>",
+    "fields": {
+        "tool_calls": {
+            "open": "<tool_call>",
+            "close": "</tool_call>",
+            "repeats": True,
+            "content": "json",
+            "transform": {"type": "function", "function": "{content}"},
+        },
+        "content": {"close": "<|end|>", "content": "text"},
+    },
+}
 
 
 def lab_tokenizer(phrases: Sequence[str] = PHRASES) -> Any:
-    """A token a character, and one for each stock phrase, so that readable traces stay short."""
+    """A token a character, and one for each stock phrase, so that readable traces stay short.
+
+    If a phrase is a tool call, its chat template takes tools.
+    """
     from tokenizers import AddedToken, Tokenizer, decoders, models
     from transformers import PreTrainedTokenizerFast
 
     special = ["<|pad|>", "<|end|>", "<|unknown|>", "<|system|>", "<|user|>", "<|assistant|>"]
+    tools = any("<tool_call>" in phrase for phrase in phrases)
+    special += ["<|tool|>"] * tools
     characters = [*string.digits, *string.ascii_letters, *string.punctuation, " ", "\n"]
     vocabulary = {token: index for index, token in enumerate(special + characters)}
     backend = Tokenizer(models.BPE(vocabulary, [], unk_token="<|unknown|>"))
@@ -32,7 +57,8 @@ def lab_tokenizer(phrases: Sequence[str] = PHRASES) -> Any:
         pad_token="<|pad|>",
         eos_token="<|end|>",
         unk_token="<|unknown|>",
-        chat_template=_TEMPLATE,
+        chat_template=_TOOL_TEMPLATE if tools else _TEMPLATE,
+        **({"response_template": _RESPONSE_TEMPLATE} if tools else {}),
         padding_side="left",
         model_input_names=["input_ids", "attention_mask"],
     )

@@ -6,16 +6,18 @@ from typing import Literal
 from liftrl.rewards.base.options import check_types, require
 from liftrl.train.reconsider.styles import Style
 
+Mode = Literal["entropy", "auto", "random", "resample", "always", "off"]
 FIXED_GATE_KEYS = ("quantile", "upper_quantile", "threshold", "upper_threshold")
+_QUANTILE = 0.8
 
 
 @dataclass(frozen=True)
 class ReconsiderConfig:
-    mode: Literal["entropy", "auto", "random", "resample", "always", "off"] = "entropy"
+    mode: Mode | None = None  # Becomes `entropy` if a quantile or a threshold is given, and else `auto`.
     cue: str | tuple[str, ...] = "reconsider"
     style: Style = "continue"
     entropy_over: Literal["both", "thinking", "answer"] = "both"
-    quantile: float = 0.8
+    quantile: float | None = None
     upper_quantile: float | None = None
     threshold: float | None = None
     upper_threshold: float | None = None
@@ -26,8 +28,9 @@ class ReconsiderConfig:
 
     def __post_init__(self) -> None:
         check_types(self, "reconsider")
-        require(0 <= self.quantile <= 1, "reconsider.quantile", self.quantile, "from 0 to 1, such as 0.8")
-        for name, lower in (("upper_quantile", self.quantile), ("upper_threshold", self.threshold or 0.0)):
+        object.__setattr__(self, "mode", self.mode or ("entropy" if self.fixed_gate_keys else "auto"))
+        require(0 <= self.lower_quantile <= 1, "reconsider.quantile", self.quantile, "from 0 to 1, such as 0.8")
+        for name, lower in (("upper_quantile", self.lower_quantile), ("upper_threshold", self.threshold or 0.0)):
             upper = getattr(self, name)
             require(upper is None or upper > lower, f"reconsider.{name}", upper, f"above the lower bound, {lower}")
         require((self.upper_quantile or 0) <= 1, "reconsider.upper_quantile", self.upper_quantile, "1 at most")
@@ -38,10 +41,13 @@ class ReconsiderConfig:
         require(bool(self.cues) and all(map(str.strip, self.cues)), "reconsider.cue", self.cue, "a cue's name or text")
 
     @property
-    def unused(self) -> list[str]:
-        """The fixed gate's settings that were given to the auto gate."""
-        given = [key for key in FIXED_GATE_KEYS if getattr(self, key) != getattr(ReconsiderConfig, key)]
-        return given if self.mode == "auto" else []
+    def fixed_gate_keys(self) -> list[str]:
+        """The fixed gate's settings that were given."""
+        return [key for key in FIXED_GATE_KEYS if getattr(self, key) is not None]
+
+    @property
+    def lower_quantile(self) -> float:
+        return _QUANTILE if self.quantile is None else self.quantile
 
     @property
     def cues(self) -> tuple[str, ...]:

@@ -58,7 +58,7 @@ class Gate:
     def band(self) -> tuple[float, float]:
         """The fixed gate. Each bound is given in nats, or is a quantile."""
         config = self._config
-        return self._bound(config.threshold, config.quantile), self._bound(
+        return self._bound(config.threshold, config.lower_quantile), self._bound(
             config.upper_threshold, config.upper_quantile
         )
 

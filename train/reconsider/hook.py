@@ -1,18 +1,20 @@
 """The rollout hook: uncertain rollouts get a cue and a second pass."""
 
 import logging
+import math
 import random
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from liftrl.rewards.base.alerts import alert
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import build_section
-from liftrl.rewards.records import Text, Trace
+from liftrl.rewards.records import Text
 from liftrl.rewards.scoring.rollout import ROLLOUT_COLUMN, Pass, Rollout
-from liftrl.rewards.scoring.second_looks import take_changes
-from liftrl.rewards.scoring.state import store_state, stored_state
+from liftrl.rewards.scoring.state import store_state, stored_state, take_changes
 from liftrl.train.reconsider.config import ReconsiderConfig
 from liftrl.train.reconsider.gate import Gate, mean_entropy
 from liftrl.train.reconsider.ledger import BINS, Kind, Look
@@ -35,7 +37,7 @@ class _Draft:
     first: Sample
     read: Pass
     second: SecondPass | None = None
-    discarded: Trace | None = None
+    discarded: Pass | None = None
 
 
 class _Cost(NamedTuple):
@@ -52,9 +54,9 @@ class Reconsider:
     The cue is masked from the loss. The options are those of a config's `reconsider:` section.
 
     Args:
-        mode: `entropy` (a fixed gate), `auto` (one that opens where second passes have paid), or a control: `random`
+        mode: `auto` (a gate that opens where second passes have paid), `entropy` (a fixed gate), or a control: `random`
             (as many rollouts as `entropy`, drawn at random), `resample` (its gate, but a fresh sample takes the
-            rollout's place), `always` or `off`.
+            rollout's place), `always` or `off`. By default `auto`, or `entropy` if a quantile or a threshold is given.
         cue: `reconsider`, `verify`, `another_way`, your own text, or a list to draw from.
         style: `continue` goes on in the same reply; `turn` opens a new user turn; `rewind` goes back to before the
             step with the highest entropy.
@@ -72,20 +74,28 @@ class Reconsider:
     def __init__(self, **options: Any) -> None:
         require_tested_trl()
         self.config = build_section(ReconsiderConfig, "reconsider", options)
+        self._asked = self.config
+        self._mode_is_default = options.get("mode") is None and self.config.mode == "auto"
         self._warned_of_room = False
-        if unused := " and ".join(self.config.unused):
+        if self.config.mode == "auto" and (unused := " and ".join(self.config.fixed_gate_keys)):
             logger.warning("The auto gate does not use reconsider.%s. For a fixed gate, set mode to entropy.", unused)
+
+    def check_trainer(self, view: PolicyView) -> None:
+        if view.uses_tools:
+            raise InputError(
+                "Reconsider cannot run beside `tools` or an `environment_factory`: TRL would ignore its mask and train "
+                "on the cue. Leave rollout_func out, or in a config set reconsider.mode to off."
+            )
 
     def __call__(self, prompts: Sequence[Text], trainer: Any) -> dict[str, Any]:
         view = PolicyView.of(trainer)
-        if view.uses_tools:
-            raise InputError(
-                "Reconsider cannot run beside `tools`: TRL would ignore its mask and train on the cue. Drop one."
-            )
+        self.check_trainer(view)
         codec, sampler = view.codec, view.sampler()
         # TRL has already repeated each prompt `num_generations` times.
         requests = codec.encode_all(prompts)
-        firsts = sampler.sample(requests, view.completion_limit)
+        # The loss pads every prompt to the longest, so that one sets the room for all completions.
+        room = (sampler.context or math.inf) - max(len(request.ids) for request in requests)
+        firsts = sampler.sample(requests, self._limit(view, room))
         rollouts = [
             _Draft(prompt, request, first, codec.read(request, first.ids, prompt))
             for prompt, request, first in zip(prompts, requests, firsts, strict=True)
@@ -96,7 +106,7 @@ class Reconsider:
         rng = random.Random(f"{view.args.seed} {batches}")
         kinds = gate.choose(entropies, rng)
         cues = [rng.choice(self.config.cues) if kind else "" for kind in kinds]
-        again = self._sample_again(view, sampler, rollouts, kinds[own], cues[own])
+        again = self._sample_again(view, sampler, rollouts, kinds[own], cues[own], room)
         rows = [_row(codec, rollout, view.args.mask_truncated_completions) for rollout in rollouts]
 
         if view.training:
@@ -108,24 +118,43 @@ class Reconsider:
                     Look(row, b, kind, cost.first, cost.again) for row, (b, kind, cost) in looks if kind and cost.again
                 ]
                 view.count_tokens(sum(cost.dropped for cost in costs))
-            store_state(view.state, _STATE, {**gate.to_json(), "batches": batches + 1})
+            store_state(view.state, _STATE, {**gate.to_json(), "batches": batches + 1, "mode": self.config.mode})
         self._log(view, gate, entropies, kinds[own], again)
         return {key: [row[key] for row in rows] for key in rows[0]}
+
+    def _limit(self, view: PolicyView, room: float) -> int:
+        """`max_completion_length`, unless the context has less room than that."""
+        if room < view.completion_limit:
+            warnings.warn(
+                "A prompt leaves less room in the model's context than max_completion_length, so the completions of "
+                "its batch stop earlier. Remove the longest prompts, or lower max_completion_length.",
+                stacklevel=1,
+            )
+        return int(max(min(view.completion_limit, room), 1))
 
     def _gate(self, view: PolicyView, entropies: Sequence[float]) -> tuple[Gate, int]:
         """The gate, with this batch's entropies and the last batch's verdicts; and how many batches came before."""
         state = stored_state(view.state, _STATE)
+        changes = take_changes(view.state) if view.training else {}
+        ungraded = changes is None and bool(state.get("ledger", {}).get("pending"))
+        if self._mode_is_default:
+            # A run keeps the mode that it began with. Before format 3, that was the fixed gate and was not stored.
+            self.config = replace(self._asked, mode=state.get("mode", "entropy") if state else "auto")
+        if ungraded and self.config.mode == "auto":
+            cause = (
+                "Reconsider's auto gate learns from whether second passes are right, and no reward has said. Add "
+                "LiftReward or correctness_reward to reward_funcs (a weight of 0 will do), or use mode='entropy'."
+            )
+            if not self._mode_is_default:
+                raise InputError(cause)
+            alert(logger, "The gate stays closed", f"No rollout gets a second pass in this run. {cause}")
+            self.config = replace(self.config, mode="off")
         gate = Gate(self.config, state)
         gate.add(entropies)
-        if view.training and (changes := take_changes(view.state)) is not None:
-            gate.ledger.settle(changes, len(entropies))
-        elif view.training and gate.ledger.pending:
-            if self.config.mode == "auto":
-                raise InputError(
-                    "Reconsider(mode='auto') learns from whether second passes are right, and no reward has said. Add "
-                    "LiftReward or correctness_reward to reward_funcs (a weight of 0 will do), or use mode='entropy'."
-                )
+        if changes is None:
             gate.ledger.pending = []
+        elif view.training:
+            gate.ledger.settle(changes, len(entropies))
         return gate, state.get("batches", 0)
 
     def _sample_again(
@@ -135,12 +164,13 @@ class Reconsider:
         rollouts: Sequence[_Draft],
         kinds: Sequence[Kind | None],
         cues: Sequence[str],
+        room: float,
     ) -> list[Sample | None]:
         """Give each chosen rollout its second pass or its fresh sample. Returns what was sampled for each."""
-        codec = view.codec
+        codec, limit = view.codec, self._limit(view, room)
         plans: dict[int, tuple[Bridge | None, int]] = {}
         for row, (rollout, kind, cue) in enumerate(zip(rollouts, kinds, cues, strict=True)):
-            if kind and (plan := self._plan(view, rollout, cue) if kind == "cue" else (None, view.completion_limit)):
+            if kind and (plan := self._plan(codec, rollout, cue, limit, room) if kind == "cue" else (None, limit)):
                 plans[row] = plan
         requests = [
             bridge.request(rollouts[row].request, rollouts[row].first.ids) if bridge else rollouts[row].request
@@ -148,28 +178,32 @@ class Reconsider:
         ]
         # Every rank samples again, even with nothing gated: it is a collective.
         samples = dict(
-            zip(plans, sampler.sample(requests, [room for _, room in plans.values()], entropy=False), strict=True)
+            zip(plans, sampler.sample(requests, [most for _, most in plans.values()], entropy=False), strict=True)
         )
         for row, sample in samples.items():
             rollout, (bridge, _) = rollouts[row], plans[row]
             if bridge is None:
-                rollout.discarded, rollout.first = rollout.read.trace, sample
+                rollout.discarded, rollout.first = rollout.read, sample
                 rollout.read = codec.read(rollout.request, sample.ids, rollout.prompt)
             # TRL judges truncation by the last token, so a cut-off second pass would mask the first too.
             elif codec.finished(sample.ids) or not view.args.mask_truncated_completions:
                 rollout.second = SecondPass(bridge, sample)
         return [samples.get(row) for row in range(len(rollouts))]
 
-    def _plan(self, view: PolicyView, rollout: _Draft, cue: str) -> tuple[Bridge, int] | None:
+    def _plan(
+        self, codec: Codec, rollout: _Draft, cue: str, limit: int, in_context: float
+    ) -> tuple[Bridge, int] | None:
         """The way into a second pass and its token limit, or None where there is no room for one."""
-        codec, ids, style = view.codec, rollout.first.ids, self.config.style
+        ids, style = rollout.first.ids, self.config.style
         if style == "rewind":
             bridge = rewind_bridge(codec, rollout.read, rollout.first, cue)
         else:
             bridge = build_bridge(codec, rollout.request, ids, cue, style)
         if self.config.max_tokens is not None:
-            return bridge, self.config.max_tokens
-        limit = view.completion_limit
+            if bridge.kept + len(bridge.cue_ids) + self.config.max_tokens <= in_context:
+                return bridge, self.config.max_tokens
+            self._warn_of_room("the model's context", "Lower reconsider.max_tokens, or use a longer context.")
+            return None
         least = max(limit // 4, 1)
         fits = limit - least - len(bridge.cue_ids)
         if style == "rewind":
@@ -182,14 +216,20 @@ class Reconsider:
         room, follows = limit - bridge.kept - len(bridge.cue_ids), bridge.kept > 0 or style == "rewind"
         if room >= least and follows:
             return bridge, room
-        if not self._warned_of_room and follows:
-            self._warned_of_room = True
-            logger.warning(
-                "A gated rollout left no room for a second pass within max_completion_length=%d; such rollouts are "
-                "counted in reconsider/no_room_rate. Raise the limit, or give Reconsider its own max_tokens.",
-                limit,
+        if follows:
+            self._warn_of_room(
+                f"the limit of {limit} tokens", "Raise max_completion_length, or set reconsider.max_tokens."
             )
         return None
+
+    def _warn_of_room(self, bound: str, fix: str) -> None:
+        if not self._warned_of_room:
+            self._warned_of_room = True
+            logger.warning(
+                "A gated rollout left no room for a second pass within %s; such rollouts are counted in "
+                "reconsider/no_room_rate. %s",
+                *(bound, fix),
+            )
 
     def _log(
         self,

@@ -43,7 +43,9 @@ class SecondPass:
     def read(self, codec: Codec, prompt: Text) -> Pass:
         """The second pass on its own, without the cue."""
         opening = self.bridge.opening
-        return replace(read_pass(codec, prompt, opening, self.sample.ids), mapped_from=len(opening))
+        # Alone, its tokens would begin with the opening, less any part that the prompt holds.
+        ids = codec.tokens(opening.removeprefix(codec.prompt_opening(prompt).strip())) + self.sample.ids
+        return replace(read_pass(codec, prompt, opening, self.sample.ids), mapped_from=len(opening), ids=ids)
 
 
 def build_bridge(codec: Codec, request: Request, first_ids: Sequence[int], cue: str, style: Style) -> Bridge:

@@ -1,25 +1,30 @@
 """Every override of `GRPOTrainer`'s private methods, so that a new TRL release needs a review of this folder alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import torch
 import trl.trainer.utils
+from accelerate.utils import is_peft_model
 from numpy.typing import NDArray
 from trl import GRPOTrainer
 from trl.extras.profiling import ProfilingContext
 
 from liftrl.rewards.parsing.messages import message_text
-from liftrl.train.calibration import Lesson, candidate_tokens, confidence_loss
+from liftrl.rewards.scoring.trainer_view import Tokens
+from liftrl.train.calibration import ConfidenceTarget, candidate_tokens, confidence_loss
+from liftrl.train.sampling.transformers_sampler import own_settings_hidden
+from liftrl.train.trl_adapter.prompt_tokens import tokenize_prompts
 from liftrl.train.trl_adapter.sharding import whole_weights
 from liftrl.train.trl_adapter.version import require_tested_trl
 from liftrl.train.trl_adapter.view import PolicyView
 
-_LESSONS = "liftrl_lessons"
+_TARGETS = "liftrl_confidence_targets"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +33,7 @@ class Signal:
 
     advantages_T: NDArray[np.float64]
     shown: float  # What the completions table gives as its advantage.
-    lessons: Sequence[Lesson] = ()
+    targets: Sequence[ConfidenceTarget] = ()
 
 
 def profiler_inside(guard: Any) -> AbstractContextManager[Any]:
@@ -50,19 +55,37 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         require_tested_trl()
         super().__init__(*args, **kwargs)
-        self.view = PolicyView(self)
+        self.view = PolicyView(self, credits_tokens=True)
+        if is_peft_model(self.model) and not (self.is_fsdp_enabled or self.is_deepspeed_enabled):
+            # TRL casts a quantised model's adapter to bfloat16, where GRPO's small updates are rounded away.
+            for name, weight in self.model.named_parameters():
+                if weight.requires_grad and "lora_" in name:
+                    weight.data = weight.data.float()
 
-    def signals(self, rewards_NF: torch.Tensor, completions: list[list[int]]) -> list[Signal] | None:
-        """What to train each of this rank's completions on, or None to keep TRL's advantages.
+    def signals(
+        self, call_rewards: Callable[[], torch.Tensor], completions: list[list[int]]
+    ) -> tuple[torch.Tensor, list[Signal] | None]:
+        """What `call_rewards` returns, and what to train each of this rank's completions on, or None for TRL's choice.
 
-        `rewards_NF` holds each reward function's value for the completions of all ranks.
+        `call_rewards` gives each reward function's value for the completions of all ranks.
         """
         raise NotImplementedError
 
+    def _generate(self, prompts: Any) -> Any:
+        sampled = super()._generate(prompts)
+        self.view.tokens = Tokens(*sampled[:3])
+        return sampled
+
+    def _tokenize_prompts(self, prompts: Any) -> Any:
+        return tokenize_prompts(super()._tokenize_prompts, self.view.codec, prompts)
+
+    def _generate_single_turn(self, *args: Any, **options: Any) -> Any:
+        with own_settings_hidden(self.model):
+            return super()._generate_single_turn(*args, **options)
+
     def _calculate_rewards(self, inputs: Any, prompts: Any, completions: Any, completion_ids_list: Any) -> Any:
-        with self.view.bound():
-            rewards_NF = super()._calculate_rewards(inputs, prompts, completions, completion_ids_list)
-        self._signals = self.signals(rewards_NF, completion_ids_list)
+        call_rewards = partial(super()._calculate_rewards, inputs, prompts, completions, completion_ids_list)
+        rewards_NF, self._signals = self.signals(call_rewards, completion_ids_list)
         return rewards_NF
 
     def _generate_and_score_completions(self, inputs: Any) -> Any:
@@ -75,7 +98,7 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         batch["advantages"] = torch.from_numpy(advantages_BT).to(batch["advantages"].device)
         # `mask_truncated_completions` blanks a whole row.
         kept = batch["completion_mask"].any(dim=1).tolist()
-        batch[_LESSONS] = [signal.lessons if keep else () for signal, keep in zip(self._signals, kept, strict=True)]
+        batch[_TARGETS] = [signal.targets if keep else () for signal, keep in zip(self._signals, kept, strict=True)]
         # TRL has logged its own scalar, which is not what is trained on.
         shown, logged = self.view.gather([signal.shown for signal in self._signals])[0], self._logs["advantages"]
         for back in range(1, min(len(shown), len(logged)) + 1):
@@ -87,19 +110,19 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         if inputs["advantages"].dim() == 2:
             # TRL trims each micro-batch to its longest completion, but leaves the advantages as they are.
             inputs = {**inputs, "advantages": inputs["advantages"][:, :width]}
-        lessons = inputs.get(_LESSONS, ())
-        if not any(lessons):
+        targets = inputs.get(_TARGETS, ())
+        if not any(targets):
             return super()._compute_loss(model, inputs)
         if self.beta:
             # The KL term would pull a taught number back to the start model's, and harder the shorter the trace.
             mask_BT = inputs.get("tool_mask", inputs["completion_mask"]).clone()
-            for row, lesson in ((row, lesson) for row, own in enumerate(lessons) for lesson in own):
-                mask_BT[row, slice(*lesson.spelling.digits)] = 0
+            for row, target in ((row, target) for row, own in enumerate(targets) for target in own):
+                mask_BT[row, slice(*target.spelling.digits)] = 0
             inputs = {**inputs, "tool_mask": mask_BT}
-        asking = _Asking(model, candidate_tokens(lessons, width).to(inputs["completion_ids"].device))
-        loss = super()._compute_loss(asking, inputs)
+        candidates = _CandidateLogprobs(model, candidate_tokens(targets, width).to(inputs["completion_ids"].device))
+        loss = super()._compute_loss(candidates, inputs)
         steps = self.current_gradient_accumulation_steps if self.model.training else 1
-        return loss + confidence_loss(lessons, asking.logprobs_BTK) / (len(lessons) * steps)
+        return loss + confidence_loss(targets, candidates.logprobs_BTK) / (len(targets) * steps)
 
     def _get_per_token_logps_and_entropies(
         self, model: Any, input_ids: Any, attention_mask: Any, logits_to_keep: int, *args: Any, **options: Any
@@ -119,7 +142,7 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         parts = []
         for rows, keep in ((order_B[:cut], int(lengths_B[cut - 1])), (order_B[cut:], logits_to_keep)):
             end = prompt_width + keep
-            part = model.of_rows(rows, keep) if isinstance(model, _Asking) else model
+            part = model.of_rows(rows, keep) if isinstance(model, _CandidateLogprobs) else model
             scored = score(part, input_ids[rows, :end], attention_mask[rows, :end], keep, *args, **options)[:2]
             parts.append([x if x is None else torch.nn.functional.pad(x, (0, logits_to_keep - keep)) for x in scored])
         joined = [None if a is None else torch.cat([a, b])[order_B.argsort()] for a, b in zip(*parts, strict=True)]
@@ -164,7 +187,7 @@ class _EpochSeededSampler(torch.utils.data.Sampler[int]):
         return len(self._sampler)
 
 
-class _Asking:
+class _CandidateLogprobs:
     """Stands in for the model in TRL's loss, and has the same forward pass score some other tokens too."""
 
     def __init__(self, model: Any, tokens_BTK: torch.Tensor) -> None:
@@ -173,7 +196,7 @@ class _Asking:
         self._rows, self._width = torch.arange(len(tokens_BTK), device=tokens_BTK.device), tokens_BTK.size(1)
         self.logprobs_BTK = torch.zeros(tokens_BTK.shape, device=tokens_BTK.device)
 
-    def of_rows(self, rows: torch.Tensor, width: int) -> "_Asking":
+    def of_rows(self, rows: torch.Tensor, width: int) -> "_CandidateLogprobs":
         """The next call is for these rows, cut to so many completion tokens."""
         self._rows, self._width = rows, width
         return self

@@ -136,7 +136,12 @@ def test_an_ab_check_scores_one_sample_under_every_arm_and_shares_the_warm_up(tm
 def test_a_run_can_learn_while_something_that_it_pays_for_varies(options, texts, others, cause):
     reward = LiftReward(**options)
     health = Health(reward.config)
-    health.add(8 * seen_groups(reward.score_batch(["What is 12*7+5?"] * 2, texts, ["89"] * 2), None))
+    health.add(
+        8
+        * seen_groups(
+            reward.scored({"prompts": ["What is 12*7+5?"] * 2, "completions": texts, "answer": ["89"] * 2}, None)
+        )
+    )
     arm = judge_reward(health, reward.weights, {"mine": [others]} if others else {}, masks_cut_off=False)
     assert arm.can_learn == (cause is None)
     assert cause is None or cause in arm.warnings[-1]

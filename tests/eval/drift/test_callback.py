@@ -266,18 +266,26 @@ def test_a_judge_outage_costs_one_evaluations_labels_and_not_the_run(tmp_path):
     assert (tmp_path / "checkpoint-1" / "trainer_state.json").exists()
 
 
-def test_scaling_and_overlap_are_in_every_row_but_said_once(tmp_path, caplog):
-    train(tmp_path, callback(problems=tiny_problems(2), every=1), max_steps=2, scale_rewards="group")
-    for words in ('scale_rewards="group"', "2 of 2 held-out problems also occur in training"):
-        assert [any(words in text for text in row["warnings"]) for row in read_drift(tmp_path)] == [True] * 3
-        assert sum(words in record.message for record in caplog.records if record.name.startswith("liftrl")) == 1
+def test_training_problems_are_left_out_which_is_in_every_row_but_said_once(tmp_path, caplog):
+    seen = [{**row, "prompt": f" {row['prompt'][0]['content'].upper()}"} for row in tiny_problems(2)]
+    train(tmp_path, callback(problems=[*seen, *tiny_problems(3, held_out=True)], every=1), max_steps=2)
+    words, rows = "2 of 5 held-out problems also occur in training", read_drift(tmp_path)
+    assert [(row["prompts"], any(words in text for text in row["warnings"])) for row in rows] == [(3, True)] * 3
+    assert sum(words in record.message for record in caplog.records if record.name.startswith("liftrl")) == 1
+    with pytest.raises(InputError, match="none is left to evaluate"):
+        train(tmp_path, callback(problems=seen))
+
+
+def test_group_scaling_is_refused_before_the_first_evaluation(tmp_path):
+    with pytest.raises(InputError, match='scale_rewards="none"'):
+        train(tmp_path, callback(), scale_rewards="group")
+    assert not read_drift(tmp_path)
 
 
 def test_unreadable_gold_is_named_and_left_out(tmp_path, caplog):
     problems = [*tiny_problems(2, held_out=True), {"problem_id": "blank", "prompt": "1+1", "answer": ""}]
-    drift = callback(problems=problems)
+    train(tmp_path, callback(problems=problems), max_steps=1)
     assert "1 of 3 held-out problems are left out" in caplog.text and "'blank'" in caplog.text
-    train(tmp_path, drift, max_steps=1)
     assert read_drift(tmp_path)[0]["prompts"] == 2
 
 

@@ -4,11 +4,11 @@ import pytest
 from tiny import tiny_model_dir
 
 from liftrl.eval.drift.log import DriftLog
-from liftrl.eval.runs.backend import load_codec
 from liftrl.eval.runs.evaluation import Sampling, evaluate, gradable_problems
 from liftrl.eval.runs.false_steps import step_checker
 from liftrl.eval.runs.files import read_traces
 from liftrl.rewards import LiftReward, RuleLabeller
+from liftrl.train.sampling.models import load_codec
 
 
 @pytest.mark.parametrize("variant", ["lift", "outcome", "brier"])

@@ -168,5 +168,5 @@ def test_progress_forces_an_answer_in_the_users_marks(monkeypatch, ending):
         monkeypatch.setattr(lab, "_TAGS", tags.marks if tags else lab._TAGS)
         trace = parse_trace(in_own_marks(f"<think>12*7=84. 84+5=89.{ending}", tags), PROMPT, tags)
         policy = Policy(model, Decoder(lab.lab_tokenizer(), tags=tags), "cpu")
-        found.append(Progress().with_policy([make_item(trace, Gold("89"), {})], policy)[0].values)
+        found.append(Progress()([make_item(trace, Gold("89"), {})], policy)[0].values)
     assert found[0] == found[1] and len(set(found[0])) == 2

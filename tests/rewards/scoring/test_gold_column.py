@@ -36,7 +36,7 @@ def test_a_named_column_outranks_both():
     batch = {"completions": HALF, "label": ["1/2"] * 2, "answer": ["2"] * 2, "solution": ["2"] * 2}
     assert LiftReward(answer_column="label")(**batch) == [1, 0]
     assert partial(correctness_reward, answer_column="label")(**batch) == [1, 0]
-    with pytest.raises(InputError, match=r"no gold column \(found: label, solution, answer\)"):
+    with pytest.raises(InputError, match=r"no gold column \(found: answer, label, solution\)"):
         LiftReward(answer_column="gold")(**batch)
 
 

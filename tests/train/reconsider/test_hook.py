@@ -1,8 +1,10 @@
+import json
 from dataclasses import replace
 from itertools import product
 
 import pytest
 import torch
+from scripted import END, PROBLEM, attempt, scripted
 from tiny import tiny_problems, tiny_trainer
 
 from liftrl.rewards import InputError, LiftReward, correctness_reward
@@ -61,7 +63,7 @@ def test_the_gate_takes_the_fifth_with_the_highest_exact_entropy(tmp_path):
     pairs = zip(firsts["prompt_ids"], firsts["completion_ids"], strict=True)
     entropies = torch.stack([scored_by_the_model(trainer, prompt, ids)[1].mean() for prompt, ids in pairs])
     order = entropies.argsort().tolist()
-    assert gated(roll_out(tmp_path)[1]) == sorted(order[-8:])
+    assert gated(roll_out(tmp_path, mode="entropy")[1]) == sorted(order[-8:])
     assert gated(roll_out(tmp_path, quantile=0.5, upper_quantile=0.8)[1]) == sorted(order[20:-8])
     assert gated(roll_out(tmp_path, threshold=float(entropies[order[-4:-2]].mean()))[1]) == sorted(order[-3:])
     at_random = gated(roll_out(tmp_path, mode="random")[1])
@@ -73,7 +75,9 @@ def test_the_gate_takes_the_fifth_with_the_highest_exact_entropy(tmp_path):
 
 
 def test_entropy_over_the_answer_gates_other_rollouts_than_over_the_thinking(tmp_path):
-    thinking, answer = (gated(roll_out(tmp_path, entropy_over=over)[1]) for over in ("thinking", "answer"))
+    thinking, answer = (
+        gated(roll_out(tmp_path, mode="entropy", entropy_over=over)[1]) for over in ("thinking", "answer")
+    )
     assert len(thinking) == len(answer) == 8
     assert thinking != answer
 
@@ -158,8 +162,7 @@ def by_parity(trace, gold):
     ("reward", "trainer_class"), [(LiftReward, LiftGRPOTrainer), (lambda: correctness_reward, None)]
 )
 def test_the_auto_gate_counts_what_the_reward_saw_and_resumes_with_it(tmp_path, monkeypatch, reward, trainer_class):
-    for module in ("reward", "correctness", "second_looks"):
-        monkeypatch.setattr(f"liftrl.rewards.scoring.{module}.check", by_parity)
+    monkeypatch.setattr("liftrl.rewards.grading.check", by_parity)
     whole = auto_run(tmp_path / "whole", reward(), trainer_class)
     ledger = whole.stateful_callbacks["liftrl.reconsider"]["ledger"]
     accounts, settled = ledger["cue"] + ledger["fresh"], whole.log_history[:3]
@@ -178,6 +181,54 @@ def test_the_auto_gate_counts_what_the_reward_saw_and_resumes_with_it(tmp_path, 
 def test_the_auto_gate_stops_a_run_in_which_no_reward_tells_it_the_verdicts(tmp_path):
     with pytest.raises(InputError, match="no reward has said"):
         auto_run(tmp_path, lambda completions, **_: [0.0] * len(completions))
+
+
+@pytest.mark.parametrize(
+    ("options", "mode"),
+    [({}, "auto"), ({"cue": "verify"}, "auto"), ({"quantile": 0.8}, "entropy"), ({"upper_threshold": 2}, "entropy")],
+)
+def test_the_default_gate_is_auto_unless_a_fixed_one_is_placed(options, mode):
+    assert Reconsider(**options).config.mode == mode
+
+
+def test_the_default_gate_closes_and_says_so_where_no_reward_tells_it_the_verdicts(tmp_path, caplog):
+    trainer = tiny_trainer(
+        tmp_path,
+        args={"max_steps": 3},
+        reward_funcs=lambda completions, **_: [0.0] * len(completions),
+        rollout_func=Reconsider(explore=0.9, max_tokens=4),
+    )
+    trainer.train()
+    first, *later = (row["reconsider/gate_rate"] for row in trainer.state.log_history[:3])
+    assert first > 0 and later == [0, 0]
+    assert sum("no reward has said" in message for message in caplog.messages) == 1
+
+
+def test_a_checkpoint_from_before_auto_was_the_default_keeps_its_fixed_gate(tmp_path):
+    def train(folder, hook, checkpoint=None):
+        args = {"max_steps": 3, "save_strategy": "steps", "save_steps": 1}
+        trainer = tiny_trainer(tmp_path / folder, args=args, rollout_func=hook)
+        trainer.train(resume_from_checkpoint=checkpoint)
+        return trainer.state.stateful_callbacks["liftrl.reconsider"]
+
+    whole = train("whole", Reconsider(mode="entropy", max_tokens=4))
+    path = tmp_path / "whole/checkpoint-1/trainer_state.json"
+    state = json.loads(path.read_text())
+    del state["stateful_callbacks"]["liftrl.reconsider"]["mode"]
+    path.write_text(json.dumps(state))
+    assert train("resumed", Reconsider(max_tokens=4), str(path.parent)) == whole
+    assert train("again", Reconsider(max_tokens=4), str(tmp_path / "resumed/checkpoint-2")) == whole
+
+
+@pytest.mark.parametrize("reward", [correctness_reward, LiftReward(variant="outcome")])
+def test_a_second_pass_that_gives_no_answer_leaves_the_first_standing(tmp_path, reward):
+    script = [(attempt(89), END), (attempt(89), attempt(1)), (attempt(1), END), (attempt(1), attempt(89))]
+    args = {"max_steps": 1, "per_device_train_batch_size": 4}
+    trainer = tiny_trainer(tmp_path, None, args, [PROBLEM], reward_funcs=reward, rollout_func=scripted(script))
+    trainer.train()
+    log = trainer.state.log_history[0]
+    assert (log["reconsider/right_to_wrong"], log["reconsider/wrong_to_right"]) == (0.25, 0.25)
+    assert reward is not correctness_reward or list(trainer._logs["rewards"]["correctness_reward"]) == [1, 0, 0, 1]
 
 
 def test_a_cut_off_second_pass_does_not_mask_a_finished_first(tmp_path):

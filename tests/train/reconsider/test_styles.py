@@ -9,7 +9,6 @@ from templates import QUESTION, REPLY, SPECIAL, TEMPLATES, WORK, prompt_and_comp
 from liftrl.rewards import LiftReward
 from liftrl.rewards.records import Tags
 from liftrl.rewards.scoring.rollout import ROLLOUT_COLUMN, Rollout
-from liftrl.rewards.scoring.scored import ScoredBatch
 from liftrl.train.credit import advantages
 from liftrl.train.lab.model import lab_tokenizer
 from liftrl.train.reconsider.styles import SecondPass, build_bridge, rewind_bridge
@@ -128,11 +127,11 @@ def test_a_rewinds_prefix_is_scored_with_the_second_pass_and_credited_once():
     )
     reward = LiftReward(calibration_weight=0)
     columns = {"answer": ["89"] * 2, ROLLOUT_COLUMN: [rewound, Rollout(read)]}
-    scored = reward.score_batch([prompt] * 2, ["", ""], **columns)
+    batch = reward.scored({"prompts": [prompt] * 2, "completions": ["", ""], **columns}, None)
+    scored = batch.rollouts
     assert [step.text for step in scored[0].second.steps] == ["12*7=84.", "84+5=89."]
 
-    batch = ScoredBatch(scored, reward.config, reward.weights)
-    credit_T, other_T = advantages(batch, [start + len(second), len(first)], 2)
+    credit_T, other_T = (each.tokens_T for each in advantages(batch))
     # Four steps have tokens: the kept one, its sequel, and the other rollout's two, of which one is false.
     unit = reward.config.beta * reward.weights["knowledge_alignment"]
     assert credit_T[bridge.kept - 2] == other_T[bridge.kept - 2] == pytest.approx(unit / 4)

@@ -59,7 +59,7 @@ def test_a_confidence_inside_cut_off_thinking_is_neither_paid_nor_taught(tmp_pat
         ids, rewards = called_by_the_trainer(trainer, trainer.reward_funcs[0], texts)
     mentions, silent, *_ = trainer.signals(torch.tensor(rewards)[:, None], ids)
     assert rewards == pytest.approx([0, 0, 0.796, 0.796])
-    assert not (mentions.lessons or mentions.advantages_T.any() or silent.advantages_T.any())
+    assert not (mentions.targets or mentions.advantages_T.any() or silent.advantages_T.any())
 
 
 @pytest.mark.parametrize("opening", OPENINGS)

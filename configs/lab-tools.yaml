@@ -1,0 +1,20 @@
+# A tiny transformer that calls tools, graded by its environment alone. It downloads nothing.
+# The warm-up states its confidence at random, so any calibration is GRPO's doing.
+model_name_or_path: generated:lab
+dataset_name: generated:safes
+environment_factory: liftrl.train.lab.safes.Safe
+system_prompt: null
+warmup: {steps: 400, batch_size: 32, learning_rate: 6e-3}
+
+max_steps: 60
+learning_rate: 2e-4
+lr_scheduler_type: constant
+beta: 0.1  # The KL term.
+per_device_train_batch_size: 64
+num_generations: 8
+max_completion_length: 40
+logging_steps: 10
+save_steps: 30
+
+reward: {correctness: environment, beta: 0}  # There is no reasoning here for a process term to pay.
+drift: {problems: 200, samples: 4, every: 30}
