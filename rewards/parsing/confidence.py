@@ -47,6 +47,11 @@ _SPOKEN = re.compile(
 # "Not 100% sure", "less than 50% sure" and "80 to 90% sure" name a number but do not state it.
 _INEXACT = re.compile(r"(?:(?:\bnot|n['’]t|\bnever)(?: be| even| quite)?|\bthan|\d%? (?:to|or)) \Z", re.I)
 _SURE = ("% sure", "% certain", "cent sure", "cent certain")
+_CODE_FENCE = re.compile(
+    r"(?:(?P<ticks>`{3,}+)|^ {0,3}(?P<tildes>~{3,}+)).*?"
+    r"(?:(?(ticks)(?P=ticks)`*+(?![\w\"'])|^ {0,3}(?P=tildes)~*+)|\Z)",
+    re.M | re.S,
+)
 _NAMED_SCALE = re.compile(r"(?:-|–|to|out of|/) ?(\d{1,3})\b")
 
 
@@ -69,6 +74,7 @@ class _Statement(NamedTuple):
 
 def read_confidence(text: str, start: int = 0, prompt: str = "") -> Confidence:
     """Read `text[start:]`. Tags outrank labels; statements that disagree, or one out of range, give no value."""
+    text = without_code(text, start)
     lowered = text[start:].lower()
     tagged = list(map(_tagged, _TAGGED.finditer(text, start))) if "<confidence>" in lowered else []
     others = []
@@ -89,6 +95,20 @@ def read_confidence(text: str, start: int = 0, prompt: str = "") -> Confidence:
         return Confidence(statements=statements, number=next(places, None))
     # A repeat only copies: the value was chosen where it was first stated.
     return Confidence(values.pop(), stated[0].range, statements, stated[0].number, stated[0].scale)
+
+
+def without_code(text: str, start: int = 0) -> str:
+    """The text with its fenced code after `start` blanked out, so that offsets hold. Code states no confidence."""
+    if "```" not in text and "~~~" not in text:
+        return text
+
+    def blanked(fence: re.Match[str]) -> str:
+        # One that is never closed ends with the answer's tags, if there are any.
+        closed = fence[0].endswith(("```", "~~~"))
+        length = len(fence[0] if closed else fence[0].partition("</answer>")[0])
+        return "\0" * length + fence[0][length:]
+
+    return text[:start] + _CODE_FENCE.sub(blanked, text[start:])
 
 
 def _tagged(tag: re.Match[str]) -> _Statement:

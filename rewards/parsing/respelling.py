@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from liftrl.rewards.parsing.confidence import without_code
 from liftrl.rewards.parsing.statements import boxed, tagged
 from liftrl.rewards.parsing.tags import PARTS
 from liftrl.rewards.parsing.thinking import is_mentioned, split_thinking
@@ -54,7 +55,8 @@ def respell(text: str, tags: Tags, opened: bool = False) -> tuple[str, Offsets]:
         ahead = confidence.opens if confidence and confidence.opens.startswith(answer.opens) else None
         edits += [edit for pair in _pairs(text, reply, answer, ahead) for edit in pair]
     if confidence and not confidence.distinct:
-        edits += _confidence_edits(text, reply, confidence, edits, answer)
+        fenced = any(character in confidence.opens + confidence.closes for character in "`~")
+        edits += _confidence_edits(text if fenced else without_code(text, reply), reply, confidence, edits, answer)
     return _edited(text, edits)
 
 
