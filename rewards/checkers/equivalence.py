@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from liftrl.rewards.checkers.registry import check
+from liftrl.rewards.checkers.registry import check, needs_tests
 from liftrl.rewards.records import Gold, Trace
 
 # The checkers that compare with a gold answer, which another trace's answer can stand in for. None lets it pick one.
@@ -37,5 +37,5 @@ def _same(one: Trace, other: Trace, task: str | None) -> bool:
         return one.abstains and other.abstains
     if (one.answer or "").split() == (other.answer or "").split():
         return True
-    pairs = ((one, other), (other, one))
-    return task in _COMPARING and all(check(trace, Gold(gold.answer, task)).correct for trace, gold in pairs)
+    pairs = ((one, Gold(other.answer, task)), (other, Gold(one.answer, task)))
+    return task in _COMPARING and all(not needs_tests(gold) and check(trace, gold).correct for trace, gold in pairs)

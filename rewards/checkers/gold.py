@@ -10,11 +10,13 @@ from functools import lru_cache
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.checkers.programs import is_program
 from liftrl.rewards.parsing.final_answer import final_answer, marked_answer
 from liftrl.rewards.parsing.notation import normalise
 from liftrl.rewards.records import Gold
 
 _MARKED = re.compile(r"####|\\boxed|\\fbox|answer(?: is|:)", re.I)
+_CONCLUDED = re.compile(r"\\boxed|\\fbox|<answer>|^(?:####|[A-Z][^\n]*answer(?: is|:)|Answer:)[^\n]+\s*\Z", re.M)
 _FILLER = re.compile(r"\\[a-z]+|\b(?:the|final|correct|answer|is|it|so|thus|hence|therefore|we|get|have)\b", re.I)
 _WORD, _PROSE = re.compile(r"\w+"), re.compile(r"(?<![\\\w])[^\W\d]{2,}")
 _SUM = re.compile(r"\d[^=\n]{1,40}\d[^=\n]{0,8}=")  # Numbers that are put together, and a result.
@@ -27,6 +29,16 @@ _FLAGS = {
 
 class UnreadableGold(Exception):
     """A row's gold answer cannot be used. The message says why."""
+
+
+class ProgramGold(UnreadableGold):
+    """The gold answer is a program."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "the gold answer is a program, and a right program in other words would count as wrong. Grade it with a "
+            "function that runs its tests: LiftReward(correctness=your_function), or reward.correctness in a config"
+        )
 
 
 def gold_from_row(row: Mapping[str, Any]) -> Gold:
@@ -55,6 +67,17 @@ def for_scorers(gold: Gold) -> Gold:
     if gold.solution and not _shows_work(gold.solution, str(gold.answer)):
         return replace(gold, solution=None)
     return gold
+
+
+def has_program(gold: Gold) -> bool:
+    """Whether the gold answer, or the solution of a row without one, is a program."""
+    answer = _plain(gold.answer)
+    items = answer if isinstance(answer, list | tuple) else [gold.solution if answer is None else answer]
+    for text in (item for item in items if isinstance(item, str) and is_program(item)):
+        # A worked solution may use code on its way to a result. In a program, "answer:" is just a name or a comment.
+        if not (_CONCLUDED.search(text) and (result := final_answer(text))) or is_program(result.text):
+            return True
+    return False
 
 
 def is_unmarked_working(text: str) -> bool:

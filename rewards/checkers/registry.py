@@ -1,16 +1,19 @@
 """Which checker a row gets, and the rules that hold for all of them."""
 
+import logging
 import re
 from collections.abc import Callable
 from difflib import get_close_matches
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.checkers import choice, crossword, maths, rush_hour, text
-from liftrl.rewards.checkers.gold import UnreadableGold, gold_texts, is_unmarked_working
+from liftrl.rewards.checkers.gold import ProgramGold, UnreadableGold, gold_texts, has_program, is_unmarked_working
 from liftrl.rewards.parsing.abstention import abstains
 from liftrl.rewards.parsing.notation import normalise
 from liftrl.rewards.records import Gold, Trace, Verdict
+
+logger = logging.getLogger(__name__)
 
 Checker = Callable[[Trace, Gold], bool | Verdict]
 # A checker that has read its gold answer. Reading first lets `gold_problem` find what `check` would.
@@ -45,9 +48,16 @@ def check(trace: Trace, gold: Gold) -> Verdict:
     """Whether the trace's answer is right. The verdict is None when the gold answer cannot be read."""
     try:
         grader = _grader(gold, trace.prompt)
-    except UnreadableGold:
+    except UnreadableGold as problem:
+        if isinstance(problem, ProgramGold):
+            _warn_once(str(problem))
         return Verdict(None)
     return grader(trace)
+
+
+@cache
+def _warn_once(cause: str) -> None:
+    logger.warning("A row is left unscored: %s.", cause)
 
 
 def gold_problem(gold: Gold, prompt: str = "") -> str | None:
@@ -57,6 +67,13 @@ def gold_problem(gold: Gold, prompt: str = "") -> str | None:
     except UnreadableGold as problem:
         return str(problem)
     return None
+
+
+def needs_tests(gold: Gold, prompt: str = "") -> bool:
+    """Whether the gold answer is a program, and the row has no checker of its own that could grade one."""
+    if gold.unanswerable or (gold.task and _key(gold.task) != "math") or not has_program(gold):
+        return False
+    return not (isinstance(gold.answer, str) and choice.is_choice(gold.answer, prompt))
 
 
 def names_a_checker(task: str) -> bool:
@@ -70,6 +87,8 @@ def _grader(gold: Gold, prompt: str) -> _Grader:
         return lambda trace: Verdict(trace.abstains)
     if task in _registered:
         return partial(_run_registered, task, gold)
+    if needs_tests(gold, prompt):
+        raise ProgramGold
     if task == "math" and choice.is_choice(gold_texts(gold.answer)[0], prompt):
         task = "choice"  # Maths benchmarks have a few multiple-choice problems among the rest.
     return _BUILT_IN[task or _guess_task(gold, prompt)](gold, prompt)
