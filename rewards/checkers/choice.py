@@ -31,6 +31,12 @@ _ON_OTHERS = re.compile(r"(?:\(|; |[-–—] )(?:[Oo]ptions? )?[A-J](?:(?:,|,? a
 _OFFERS = re.compile(
     rf"\b(?:{OR}|also|too\W*$|as well|equally|if|(?<!not )(?:correct|right|true|valid|possible|works?|answer))\b"
 )
+# "B, whereas A or C would lay eggs" and "C, it cannot be A or B" dismiss other options too.
+_DISMISSAL = re.compile(
+    r"(?:[,;]| [-–—]) (?:(?:whereas|while|unlike|rather than|instead of|(?:but |and )?(?:not|neither))\b"
+    r"|(?:(?:and|but|so) )?(?:it|the answer) (?:can ?not|can['’]t|could(?: not|n['’]t)|is(?: not|n['’]t))(?: be)?)"
+    r"(?=.*\b[A-J]\b)(?!.*\b(?:sure|actually|wait|but)\b)(.*)"
+)
 _LETTERS = re.compile(r"\(?[A-Z]\)?(?:(?:[ ,;&]|and)*+\(?[A-Z]\)?)+")
 
 
@@ -60,7 +66,9 @@ def grader(gold: Gold, prompt: str) -> Callable[[Trace], Verdict]:
 def _grade(options: dict[str, str], wanted: set[str], trace: Trace) -> Verdict:
     answer = trace.answer or ""
     picked = _picked(answer, options)
-    if picked is None and trace.abstains:
+    if choice := _before_dismissal(answer, options):
+        picked = choice
+    elif picked is None and trace.abstains:
         picked = {letter for letter, option in options.items() if abstains(option)}
     elif trace.several_answers and not _quotes_option(answer, options):
         parts = [_picked(part, options) or {"?"} for part in answer[:LONGEST_ANSWER].split(", ")]
@@ -75,6 +83,15 @@ def _grade(options: dict[str, str], wanted: set[str], trace: Trace) -> Verdict:
         return maths.grader(Gold(texts.pop()), trace.prompt)(trace)
     except UnreadableGold:
         return Verdict(False)
+
+
+def _before_dismissal(answer: str, options: dict[str, str]) -> set[str] | None:
+    """The options that an answer picks before it goes on to rule out others."""
+    dismissal = _DISMISSAL.search(answer[:LONGEST_ANSWER])
+    if dismissal is None or _OFFERS.search(re.sub(r"(?<=[A-J)]),? n?or (?=\(?[A-J]\b)", " ", dismissal[1])):
+        return None
+    picked = _picked(answer[: dismissal.start()], options)
+    return picked if picked and not picked & set(re.findall(r"\b[A-J]\b", dismissal[1])) else None
 
 
 def _options(prompt: str) -> dict[str, str]:

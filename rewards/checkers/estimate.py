@@ -6,18 +6,17 @@ It never calls an answer right, and has no opinion on notation that it does not 
 import cmath
 import math
 import re
-from collections.abc import Callable
 
+from liftrl.rewards.checkers.expression import Node, read_expression
 from liftrl.rewards.checkers.symbolic import GaveUp
 
-_TOKEN = re.compile(r"\d+\.?\d*|\.\d+|\\[a-zA-Z]+|\S", re.A)
-_CLOSERS = {"(": ")", "{": "}"}
 _CONSTANTS = {"\\pi": complex(math.pi), "i": 1j, "e": complex(math.e)}
 # Notation that math-verify reads in its own way: mixed numbers, f(x), 2e5, 1/2x, x^23 and derivatives.
-_AMBIGUOUS = re.compile(r"\d ?\\frac\{\d+\}\{\d+\}|[a-zA-Z] ?\(|\d[eE]|\d \d|/ ?[\w.]+ ?[a-zA-Z\\(]|[dA-Z]|!!")
+_AMBIGUOUS = re.compile(
+    r"\d ?\\frac\{\d+\}\{\d+\}|[a-zA-Z] ?\(|\d[eE]|\d \d|/ ?[\w.]+ ?[a-zA-Z\\(]|[dA-Z_]|!!|(?<!#)\["
+)
 _TOLERANCE = 1e-4  # Far above rounding errors, and above the rounding that is allowed in a decimal.
 _HUGE = 1e7  # A power or factorial with more digits than this would only run into the time limit.
-_DEEPEST = 40
 
 
 class _Unknown(Exception):
@@ -26,118 +25,71 @@ class _Unknown(Exception):
 
 def clearly_differ(first: str, second: str) -> bool:
     """Whether two normalised expressions are far apart at a sample point. Raises `GaveUp` on a power tower."""
+    sizes: list[float] = []
     try:
-        one, other = _Evaluation(first), _Evaluation(second)
-        difference = abs(one.value() - other.value())
+        one, other = (_finite(_unambiguous(text), sizes) for text in (first, second))
+        # Terms that cancel leave an error as large as the largest of them allows.
+        return abs(one - other) > _TOLERANCE * max(abs(one), abs(other), *sizes)
     except (_Unknown, ArithmeticError):
         return False
-    # Terms that cancel leave an error as large as the largest of them allows.
-    return difference > _TOLERANCE * max(one.largest, other.largest)
 
 
 def estimate(expression: str) -> complex | None:
     """The value of a normalised expression in floating point, or None if it is beyond this module."""
     try:
-        return _Evaluation(expression).value()
+        return _finite(_unambiguous(expression), [])
     except (_Unknown, ArithmeticError):
         return None
 
 
-class _Evaluation:
-    """Recursive descent over sums, products, fractions, roots, powers and factorials."""
+def value_of(node: Node) -> complex | None:
+    """A tree's value, with each variable at its sample point. None if it is beyond this module."""
+    try:
+        return _finite(node, [])
+    except (_Unknown, ArithmeticError, GaveUp):
+        return None
 
-    def __init__(self, text: str) -> None:
-        if _AMBIGUOUS.search(re.sub(r"\\(?!frac)[a-zA-Z]+", "#", text)):
-            raise _Unknown
-        self._tokens = _TOKEN.findall(text)[::-1]
-        self._depth = 0
-        self.largest = 0.0
 
-    def value(self) -> complex:
-        value = self._sum()
-        if self._tokens or not cmath.isfinite(value):
-            raise _Unknown
-        self.largest = max(self.largest, abs(value))
-        return value
-
-    def _next_is(self, *tokens: str) -> bool:
-        return bool(self._tokens) and self._tokens[-1] in tokens
-
-    def _take(self, token: str) -> bool:
-        return self._next_is(token) and bool(self._tokens.pop())
-
-    def _sum(self) -> complex:
-        total = self._product()
-        while self._next_is("+", "-"):
-            term = self._product()
-            self.largest = max(self.largest, 1e-6 * abs(term))
-            total += term
-        return total
-
-    def _product(self) -> complex:
-        value = self._signed()
-        while self._tokens and not self._next_is("+", "-", ")", "}", "]"):
-            if self._take("/"):
-                value = _divided(value, self._signed())
-            else:
-                value *= self._signed() if self._take("*") else self._power()
-        return value
-
-    def _signed(self) -> complex:
-        negative = False
-        while self._next_is("+", "-"):
-            negative ^= self._tokens.pop() == "-"
-        return -self._power() if negative else self._power()
-
-    def _power(self) -> complex:
-        value = self._nested(self._atom)
-        if self._take("!"):
-            if abs(value) > _HUGE:
-                raise GaveUp
-            if value.imag or value.real < 0:
-                raise _Unknown
-            value = complex(math.gamma(value.real + 1))
-        return _raised(value, self._nested(self._signed)) if self._take("^") else value
-
-    def _nested(self, part: Callable[[], complex]) -> complex:
-        self._depth += 1
-        if self._depth > _DEEPEST or not self._tokens:
-            raise _Unknown
-        value = part()
-        self._depth -= 1
-        return value
-
-    def _atom(self) -> complex:
-        token = self._tokens.pop()
-        if token in _CLOSERS:
-            return self._closed_by(_CLOSERS[token])
-        if token == "\\frac" and self._next_is("{"):
-            return _divided(self._nested(self._atom), self._nested(self._atom))
-        if token == "\\sqrt" and self._next_is("{", "["):
-            degree = self._closed_by("]") if self._take("[") else 2
-            radicand = self._nested(self._atom)
-            if radicand.imag or radicand.real < 0:  # Which root is meant is a matter of convention.
-                raise _Unknown
-            return _raised(radicand, 1 / degree)
-        if token in _CONSTANTS:
-            return _CONSTANTS[token]
-        if token.isascii() and token.isalpha():
-            return complex(1 + math.sqrt(ord(token)) % 1 + ord(token) / 997)
-        if token.isascii() and token[-1].isdigit():
-            return complex(float(token))
+def _unambiguous(text: str) -> Node:
+    if _AMBIGUOUS.search(re.sub(r"\\(?!frac)[a-zA-Z]+", "#", text)) or not (node := read_expression(text)):
         raise _Unknown
-
-    def _closed_by(self, closer: str) -> complex:
-        value = self._sum()
-        if not self._take(closer):
-            raise _Unknown
-        return value
+    return node
 
 
-def _divided(top: complex, bottom: complex) -> complex:
-    if not (cmath.isfinite(top) and cmath.isfinite(bottom)):
+def _finite(node: Node, sizes: list[float]) -> complex:
+    if not cmath.isfinite(value := _value(node, sizes)):
         raise _Unknown
-    return top / bottom
+    return value
+
+
+def _value(node: Node, sizes: list[float]) -> complex:
+    """`sizes` collects the rounding errors that the terms of sums allow."""
+    match node.op, [_value(arg, sizes) for arg in node.args]:
+        case name, [] if name in _CONSTANTS:
+            return _CONSTANTS[name]
+        case name, [] if name.isalpha():
+            return complex(1 + math.sqrt(ord(name)) % 1 + ord(name) / 997)
+        case digits, [] if node.is_numeral:
+            return complex(float(digits))
+        case "+", terms:
+            sizes += (1e-6 * abs(term) for term in terms)
+            return sum(terms, 0j)
+        case "*", factors:
+            return math.prod(factors)
+        case "-", [value]:
+            return -value
+        case "/", [value] if cmath.isfinite(value):
+            return 1 / value
+        case "^", [base, exponent]:
+            return _raised(base, exponent)
+        case "!", [value] if abs(value) > _HUGE:
+            raise GaveUp
+        case "!", [value] if not value.imag and value.real >= 0:
+            return complex(math.gamma(value.real + 1))
+        # Which root of a negative number is meant is a matter of convention.
+        case "\\sqrt", [radicand, *degree] if not radicand.imag and radicand.real >= 0:
+            return _raised(radicand, 1 / (degree[0] if degree else 2))
+    raise _Unknown
 
 
 def _raised(base: complex, exponent: complex) -> complex:

@@ -1,19 +1,63 @@
-"""Answers that leave the work to the checker: the question again, a sum left undone, an equation left unsolved."""
+"""The form that an answer must have. One of the right value in any other form leaves the work to the checker.
 
+An answer is finished if it is the gold answer's own expression, in any order. Otherwise it must not be copied from
+the problem, and must be a numeral, one named operation such as 2^{10}, or a simplified expression. Where the problem
+is to rewrite an expression, it must have the gold answer's form too.
+"""
+
+import cmath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
+from liftrl.rewards.checkers import canonical
+from liftrl.rewards.checkers.estimate import estimate, value_of
+from liftrl.rewards.checkers.expression import Node, read_expression
 from liftrl.rewards.checkers.quantity import quantity, without_unit
 from liftrl.rewards.checkers.shapes import ASSIGNMENT, EQUALS, shape
 from liftrl.rewards.parsing.notation import leading_number, normalise
 
 _PROMPT_END = 4000
 _TOKEN = re.compile(r"\d+(?:\.\d+)?|\\[a-zA-Z]+|[^\s(){}*]")
-_OPERATION = re.compile(r"[\w)}!|] ?[-+*/^!<>=(]|\) ?\w|\||\\(?!pi|infty|circ)[a-z]")
-_ARITHMETIC = re.compile(r"(?:[-+*/(){}\[\]|\d., %]|\\frac|(?<=\d) ?x ?(?=\d))+")
-_DIVISION = re.compile(r"[/}] ?\{?(?!1\b)\d")
-_OUTER_SIGN = re.compile(r"(?<=[\d)}!]) ?[-+] ?(?![^({]*[)}])")
+_WORDS_ONLY = re.compile(r"[^\d\\+*/^(|<>=-]*")
+_DECIMAL = re.compile(r"[-+]? ?[\d.,]+%?")
+_FRACTION = re.compile(r"[-+]? ?(?:(\d+) ?(?=\\frac)|(\d+) )?((?:\\frac\{|\d+ ?/).*)")
+_INEQUALITY = re.compile(r"[<>]=?|\\(?:le|ge|ne|lt|gt)(?![a-z])")
+_RELATION = re.compile(rf"{_INEQUALITY.pattern}|[=:]|\\(?:approx|equiv)(?![a-z])")
 _VARIABLE = re.compile(r"(?<![a-zA-Z\\])(?<!\d )(?![ei]\b)[a-z]{1,2}(?![a-z\d(])")
+# What lies between a problem's formulas: words, and punctuation.
+_PROSE = re.compile(
+    r"(?<![\\a-zA-Z])[a-zA-Z]{3,}|(?<![-+*/=] )(?<!\S)[a-zA-Z]{2} (?![-+*/=])|[^ -~]|[?:;=<>\"#]|[.,](?!\d)"
+)
+_NAMES_A_FORM = re.compile(
+    r"\b(?:expan[ds]|multiply out|rationali[sz]|factor(?:i[sz]|ed)|(?<!the )(?<!a )(?<!scale )(?<!common )factor\b)",
+    re.I,
+)
+_SIMPLIFY = re.compile(
+    r"\b(?:simplif\w++(?!\.)|simplest|lowest terms|reduced? (?:the |to )?(?:fraction|form|\W?\d|\\frac))", re.I
+)
+_CONVERT = re.compile(r"\b(?:write|rewrite|express|convert)\b", re.I)
+_OPERATION_IN_WORDS = re.compile(
+    r"\d\W{0,3}(?:squared|cubed|factorial|(?:times|choose|multiplied by) \W{0,3}\d)"
+    r"|\b(?:root|square|cube|factorial|logarithm|log|(?:co)?sine|tangent)(?: base \d+)? of \W{0,3}\d",
+    re.I,
+)
+
+
+class _Problem(NamedTuple):
+    """What a problem's text says about the form of its answer."""
+
+    spelling: str
+    formulas: list[tuple[list[str], Node]]  # Those with an operation: their symbols, sorted, and their trees.
+    names_a_form: bool  # It asks to expand, factor or rationalise.
+    simplify: bool
+    convert: bool
+    computes: bool  # It names an operation on numbers, in words or as a function.
+
+    def rewrites(self, value: complex | None) -> list[Node]:
+        """Its formulas that have the answer's value already."""
+        return [tree for _, tree in self.formulas if _close(value_of(tree), value)]
 
 
 def parts(text: str) -> Iterator[str]:
@@ -27,47 +71,91 @@ def parts(text: str) -> Iterator[str]:
         yield text
 
 
-def is_working(part: str, gold: str, prompt: str) -> bool:
-    """Whether a part of an answer is still to be worked out, and is not what the gold answer itself has."""
-    value = _without_unit(part)
-    if not _OPERATION.search(value):
-        return False
-    wanted = [_without_unit(item) for item in parts(gold)]
-    if any(_terms(value) == _terms(item) for item in wanted):
-        return False
-    if _spelling(value) in _asked(prompt):
+def is_finished(part: str, gold: str, prompt: str) -> bool:
+    """Whether a part of an answer, whose value is right, has a form that an answer may have."""
+    value, wanted = _without_unit(part), [_without_unit(item) for item in parts(gold)]
+    if value in wanted or _WORDS_ONLY.fullmatch(value) or _symbols(value) in map(_symbols, wanted):
         return True
+    problem = _read_problem(prompt)
+    if _DECIMAL.fullmatch(value):
+        # "Write 0.5 as a fraction" is not answered by 0.5. In any other problem, it may just hold that number.
+        same = any(_DECIMAL.fullmatch(item) and _close(_decimal(item), _decimal(value)) for item in wanted)
+        return same or not ((problem.convert or problem.names_a_form) and _spelling(part) in problem.spelling)
+    if _spelling(value) in problem.spelling or any(_symbols(value) == symbols for symbols, _ in problem.formulas):
+        return False
     sides = [side.strip() for side in EQUALS.split(part)]
     is_a_curve = EQUALS.search(gold) and (len(set(_VARIABLE.findall(part))) > 1 or any(map(EQUALS.search, wanted)))
     if len(sides) > 1 and not is_a_curve:
-        if _is_unsolved(sides[0], prompt):
-            return True
-        # "45 + 36 = 81" shows its working and gives a result.
-        return all(
-            is_working(side, gold, prompt) for side in sides if side == sides[-1] or not re.search("[A-Za-z]", side)
-        )
-    if _is_undone(value):
-        return not any(map(_is_undone, wanted))
-    terms = _OUTER_SIGN.split(value)  # Reordering the question's terms, or adding 0, works nothing out.
-    return len(terms) > 1 and quantity(gold) is not None and any(is_working(term, gold, prompt) for term in terms)
-
-
-def _is_undone(value: str) -> bool:
-    """Whether it is plain arithmetic. Powers, roots and factorials are how exact values are written."""
-    if not _ARITHMETIC.fullmatch(value):
+        # "45 + 36 = 81" shows its working and gives a result, and so does "81 = 45 + 36".
+        last = estimate(_without_unit(sides[-1]))
+        results = (side for side in sides if side == sides[-1] or _close(estimate(side), last))
+        return not _is_unsolved(sides[0], problem) and any(is_finished(side, gold, prompt) for side in results)
+    sides = _sides(value if ":" in gold else value.replace(":", "/"))
+    wanted = [side for item in wanted for side in _sides(item)]
+    if _INEQUALITY.search(value) and not _is_solved(sides) and (_is_solved(wanted) or not _INEQUALITY.search(gold)):
         return False
-    if (number := leading_number(value.strip("()"))) and not number.rest.strip(" %"):
-        # 6/8 is a number, and 84/2 is a division.
-        return number.value.denominator == 1 and _DIVISION.search(value) is not None
-    return len(re.findall(r"[\d.,]+", value)) > 1
+    return all(side in wanted or _has_a_finished_form(side, wanted, problem) for side in sides)
 
 
-def _is_unsolved(left: str, prompt: str) -> bool:
+def _has_a_finished_form(text: str, wanted: list[str], problem: _Problem) -> bool:
+    text = text.removesuffix("%").strip()
+    if (number := leading_number(text)) and not number.rest:
+        fraction = _FRACTION.fullmatch(text)
+        if not fraction or re.fullmatch(r"\D*\d+\D+1\}?", text):
+            return True
+        tree = read_expression(fraction[3])
+        is_proper = not (fraction[1] or fraction[2]) or bool(tree and abs(value_of(tree) or 1) < 1)
+        return is_proper and tree is not None and _is_literal(tree, value_of(tree), problem)
+    golds = [(item, read_expression(item)) for item in wanted]
+    if (tree := read_expression(text)) is None:  # Notation that is not read here must be the gold answer's kind too.
+        return not any(gold or quantity(item) for item, gold in golds)
+    value = value_of(tree)
+    if _is_literal(tree, value, problem):
+        return True
+    numbers = [number.value for item in wanted if (number := quantity(item))]
+    if any(abs(number) < 1e300 and _close(value, complex(number)) for number in numbers) or (
+        value is None and len(numbers) == len(wanted)
+    ):
+        asked = problem.computes or problem.simplify or problem.rewrites(value)
+        return not asked and canonical.is_one_operation(tree)
+    # The gold answer's part that it stands for. One side of an equation may stand for none.
+    same = [gold for _, gold in golds if gold and _close(value_of(gold), value)]
+    same = same or [gold for _, gold in golds if gold and None in (value, value_of(gold))]
+    return any(_is_like(tree, gold, problem) for gold in same) if same else canonical.is_simplified(tree)
+
+
+def _is_literal(tree: Node, value: complex | None, problem: _Problem) -> bool:
+    return canonical.is_literal(tree, problem.simplify or any(map(canonical.is_literal, problem.rewrites(value))))
+
+
+def _is_like(tree: Node, gold: Node, problem: _Problem) -> bool:
+    rewritten = problem.simplify or any(formula != gold for formula in problem.rewrites(value_of(tree)))
+    # A gold answer such as 2^{2006} is not worked out itself.
+    excused = not canonical.is_simplified(gold) and (
+        problem.names_a_form or canonical.size(tree) <= canonical.size(gold)
+    )
+    if not (excused or canonical.is_simplified(tree, rewritten and canonical.is_simplified(gold, reduced=True))):
+        return False
+    if problem.names_a_form:
+        return canonical.has_same_parts(tree, gold)
+    return not rewritten or canonical.has_same_outline(tree, gold)
+
+
+def _sides(text: str) -> list[str]:
+    return [_without_unit(side.strip()) for side in _RELATION.split(text)]
+
+
+def _is_solved(sides: list[str]) -> bool:
+    """Whether a variable stands alone on one side."""
+    return any(re.fullmatch(r"[a-zA-Z](?:_\w)?|\\(?!pi|infty)[a-z]+", side) for side in sides)
+
+
+def _is_unsolved(left: str, problem: _Problem) -> bool:
     """Whether an equation's left side is like 2x or x + 3, and the problem does not ask for its value."""
     plain = re.sub(r"_\{?\w+\}?|\\frac|\\sqrt", "", left)
     if "\\" in plain or not _VARIABLE.search(plain):
         return False
-    spelling, asked = re.escape(_spelling(left)), _asked(prompt)
+    spelling, asked = re.escape(_spelling(left)), problem.spelling
     if re.search(rf"(?<![-+/^=\d]){spelling}(?![-+/^=\d])", asked):
         return False
     return bool(re.search(r"\d", plain) or re.search(f"{spelling}=", asked))
@@ -78,8 +166,24 @@ def _without_unit(text: str) -> str:
     return text.removesuffix(number.rest) if number and quantity(text) else without_unit(text)
 
 
-def _asked(prompt: str) -> str:
-    return _spelling(normalise(prompt[-_PROMPT_END:], _PROMPT_END))
+def _decimal(text: str) -> complex | None:
+    return estimate(text.replace(",", "").removesuffix("%"))
+
+
+def _close(one: complex | None, other: complex | None) -> bool:
+    return one is not None and other is not None and cmath.isclose(one, other, rel_tol=1e-12)
+
+
+@lru_cache(maxsize=64)  # A group shares its prompt.
+def _read_problem(prompt: str) -> _Problem:
+    text = normalise(prompt[-_PROMPT_END:], _PROMPT_END)
+    pieces = (re.sub(r"(?<=\d) x (?=\d)", "*", piece.strip()) for piece in _PROSE.split(text))
+    formulas = [(_symbols(piece), tree) for piece in pieces if (tree := read_expression(piece)) and tree.args]
+    functions = any(canonical.is_constant(tree) and value_of(tree) is None for _, tree in formulas)
+    names_a_form, simplify, convert, in_words = (
+        pattern.search(text) is not None for pattern in (_NAMES_A_FORM, _SIMPLIFY, _CONVERT, _OPERATION_IN_WORDS)
+    )
+    return _Problem(_spelling(text), formulas, names_a_form, simplify, convert, in_words or functions)
 
 
 def _spelling(text: str) -> str:
@@ -87,5 +191,5 @@ def _spelling(text: str) -> str:
     return " ".join(["", *_TOKEN.findall(text.replace("}{", "/").replace("\\frac", "")), ""])
 
 
-def _terms(text: str) -> list[str]:
+def _symbols(text: str) -> list[str]:
     return sorted(_spelling(text).replace("+", "").split())

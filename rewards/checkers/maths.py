@@ -6,11 +6,11 @@ from functools import lru_cache
 
 from liftrl.rewards.checkers import symbolic
 from liftrl.rewards.checkers.estimate import clearly_differ, estimate
+from liftrl.rewards.checkers.form import is_finished, parts
 from liftrl.rewards.checkers.gold import UnreadableGold, gold_texts
-from liftrl.rewards.checkers.quantity import has_unknown_unit, quantity, without_unit
+from liftrl.rewards.checkers.quantity import has_wrong_unit, quantity, without_unit
 from liftrl.rewards.checkers.shapes import ASSIGNMENT, EQUALS, Group, shape
 from liftrl.rewards.checkers.text import claim, words
-from liftrl.rewards.checkers.working import is_working, parts
 from liftrl.rewards.parsing.abstention import abstains
 from liftrl.rewards.parsing.notation import LONGEST_ANSWER, normalise, unwrap, with_decimal_points
 from liftrl.rewards.parsing.prose import values_in
@@ -80,7 +80,7 @@ def is_words(text: str) -> bool:
 def same_quantity(first: str, second: str) -> bool:
     """Whether two normalised answers are plain numbers, with or without units, and equal."""
     one, other = quantity(first), quantity(second)
-    return one is not None and other is not None and one.matches(other) and not has_unknown_unit(first, second, "")
+    return one is not None and other is not None and one.matches(other) and not has_wrong_unit(first, second, "")
 
 
 def _is_right(trace: Trace, gold: str) -> bool:
@@ -114,8 +114,8 @@ def _has_value(answer: str, gold: str, trace: Trace) -> bool:
 def _is_final(answer: str, gold: str, prompt: str) -> bool:
     """Whether an answer of the right value is worked out, and has no word that may change that value."""
     forms = _exact_and_rounded(answer)
-    return not any(
-        is_working(part, gold, prompt) or has_unknown_unit(EQUALS.split(part)[-1].strip(), gold, prompt)
+    return all(
+        is_finished(part, gold, prompt) and not has_wrong_unit(EQUALS.split(part)[-1].strip(), gold, prompt)
         for part in parts(forms[1] if forms else _QUALIFIER.sub("", answer))
     )
 

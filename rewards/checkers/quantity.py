@@ -29,6 +29,14 @@ _UNITS = {
     for plural in (("", "s") if len(spelling) > 1 else ("",))
 }
 _SHORT = {*_UNITS, "sq", "cu", "of", "a", "an", "hz", "pa", "kw", "kj", "ms", "cc", "gb", "mb", "kb", "rs", "ev", "nm"}
+# Units that measure the same thing.
+_KINDS = [
+    set(kind.split())
+    for kind in ("mm cm m km in ft yd mi", "mg g kg lb oz", "ml l", "s min h day week month year", "cent dollar")
+] + [{"^\\circ", "rad"}]
+# Symbols that may also mean a thousand, a million or a trillion, and the words of problems in which they are units.
+_MAGNITUDES = {"K": "kelvin|temperature", "M": "molar|concentration|\\bmol", "MM": "millimet", "T": "tesla|magnetic"}
+_ASKED_UNIT = re.compile(r"\b(?:(how many)(?: more| fewer| total| square| cubic)?|in|into|to)(?= ([a-z]{2,})\b)")
 _SYMBOLS = {"N", "J", "W", "V", "A", "K", "C", "F", "L", "M"}
 # Units that are recognised but not compared, and words that count anything.
 _OTHER_UNIT = re.compile(
@@ -126,18 +134,33 @@ def without_unit(text: str) -> str:
     return text[: found.start()]
 
 
-def has_unknown_unit(text: str, gold: str, prompt: str) -> bool:
-    """Whether the word after a value is no known unit and is not the problem's own. It may be "Millionen"."""
+def has_wrong_unit(text: str, gold: str, prompt: str) -> bool:
+    """Whether the word after a value is not the unit asked for, or may change the value, as "Millionen" does."""
     number, counted = leading_number(text), quantity(text, spelt=False)
     if counted and counted.scale:
         return False
     rest = number.rest if number and counted else text[len(without_unit(text)) :]
-    found = re.match(r"[ -]?([^\W\d_]+)", rest)
-    if not found or (word := found[1]).lower() in _SHORT or word in ENGLISH or _OTHER_UNIT.fullmatch(word):
+    if not (found := re.match(r"[ -]?([^\W\d_]+)", rest)):
+        return False
+    word = found[1]
+    if word in _MAGNITUDES and prompt:
+        return not re.search(rf"(?<![A-Za-z]){word}\b|(?i:{_MAGNITUDES[word]})", f"{gold} {prompt[-4000:]}")
+    if word.lower() in _UNITS and not rest.lstrip().startswith("in "):
+        wanted = quantity(gold)
+        return not (wanted and wanted.unit) and _is_another_unit(_UNITS[word.lower()], prompt)
+    if word.lower() in _SHORT or word in ENGLISH or _OTHER_UNIT.fullmatch(word):
         return False
     if uses(gold, word) or uses(prompt, word):
         return False
     return bool(prompt) or not re.fullmatch("(?![mb]il)[a-z]+", word)  # With no prompt, it can only be a guess.
+
+
+def _is_another_unit(unit: str, prompt: str) -> bool:
+    """Whether the problem's last sentences ask "how many minutes" or "in minutes", and never for this unit."""
+    asked = [(counts, _UNITS[word]) for counts, word in _ASKED_UNIT.findall(prompt[-300:].lower()) if word in _UNITS]
+    kind = next((kind for kind in _KINDS if unit in kind), set())
+    rivals = {other for counts, other in asked if counts or other in kind}
+    return bool(rivals) and unit not in rivals
 
 
 def _unit(text: str) -> tuple[str, ...] | None:

@@ -23,7 +23,8 @@ _RETRACTION = re.compile(
     rf"|{_INTERJECTION}{{1,3}}(?:it(?:['’]s| is| should be)|I meant?) (?=\W?(?:\d|(?-i:[A-J])\b(?! [a-z])))"
     rf"|{_INTERJECTION}{{1,3}}(?=(?-i:[A-J])(?: is (?:right|correct))?\W*\Z)"
     rf"|{_INTERJECTION}{{0,2}}"
-    r"(?:(?:(?:that|this)(?:['’]s| is)|is) (?:wrong|incorrect|not (?:right|correct))|I made an? (?:mistake|error))\b)",
+    r"(?:(?:(?:that|this)(?:['’]s| is)|is) (?:wrong|incorrect|not (?:right|correct))|I made an? (?:mistake|error)"
+    r"|(?:ist|est|es|è|é) (?:falsch|faux|fausse|incorrect[aeo]|sbagliat[ao]|errad[ao]))\b)",
     re.I,
 )
 # A base model that has answered often goes on to pose a problem of its own.

@@ -12,7 +12,11 @@ _MOST_STATEMENTS = 64  # Counted from the end. A reply with more is in a loop.
 _ANSWER_TAG = re.compile(r"<(/?)(?:(?:final_)?answer|(?-i:SOLUTION))>|<\|(?:begin|(end))_of_box\|>", re.I)
 _BOX = re.compile(r"\\(?:boxed|fbox)")
 _BOX_OR_BRACE = re.compile(r"(\\(?:boxed|fbox) ?\{)|\\boxed ([^\s${}]{1,40})|\\.|[{}]", re.S)
-_DENIAL = re.compile(r"\bnot [$\\(]{0,2}\Z")
+_DENIAL = re.compile(
+    r"(?:(?:\bnot|\bcannot|n['’]t|\bnever)(?: be| equal(?: to)?)?|\\neq?|≠|不是|不等于"
+    r"|\b(?:nicht|kein|keine|pas|niet|inte|ikke|no es|non è|não é|não|nie jest|не)(?: gleich| égale? à| равно| равен)?)"
+    r" ?[$\\(*]{0,3}\Z"
+)
 # What changes a box's value from outside, as in -\boxed{7}, \frac{\boxed{7}}{2} or \boxed{7}^2.
 _BEFORE_BOX = re.compile(
     r"(?:(?<![\w)}-])(?<![\d)}] )[-−]\\?\$?|(?<=[$=(])(?<![\w}]\$) ?- |\bnegative \$?)?"
@@ -133,7 +137,7 @@ def boxed(text: str) -> list[Statement]:
                 places.pop()
             places.append(((opened.end(), token.start()), opened.start()))
     boxes = (statement(text, *place) for place in places[-_MOST_STATEMENTS:])
-    kept = (box for box in boxes if box.text and not _DENIAL.search(text, max(0, box.start - 8), box.start))
+    kept = (box for box in boxes if box.text and not _DENIAL.search(text, max(0, box.start - 24), box.start))
     return [_with_surroundings(text, box) for box in kept]
 
 

@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liftrl.rewards.checkers import check
+from liftrl.rewards.checkers.form import is_finished
+from liftrl.rewards.parsing.notation import normalise
 from liftrl.rewards.parsing.trace import parse_trace
 from liftrl.rewards.records import Gold
 
@@ -47,6 +49,89 @@ yes | Let x = -7. Find the least root. | [x = -7] | -7
 yes | Simplify 11/22. | [1/2] | 0.5
 yes | How many moves does the tower need? | [2^{{10}} - 1] | 1023
 yes | How far is it? | [3 \times 10^5] | 300000
+# Arithmetic in disguise
+no | What is 58+67? | [58^1+67] | 125
+no | What is 58+67? | [1 = 58+67] | 125
+no | What is 58+67? | [58\frac{{67}}{{1}}] | 125
+no | What is 58+67? | [\ln(e^{{58}}e^{{67}})] | 125
+no | What is 58+67? | [\lfloor 58+67 \rfloor] | 125
+no | What is 58+67? | [\left|67+58\right|] | 125
+no | What is 58+67? | [\binom{{58}}{{1}}+67] | 125
+no | What is 58+67? | [\max(58+67, 0)] | 125
+no | What is 58+9? | [58+3^2] | 67
+no | What is 17*17? | [17^2] | 289
+no | What is 17 times 17? | [17^2] | 289
+no | What is the square root of 144? | [\sqrt{{144}}] | 12
+no | What is 2^10? | [4^5] | 1024
+no | Compute $\binom{{9}}{{2}}$. | [\binom{{9}}{{7}}] | 36
+no | Share 84 sweets between 2. | [84:2] | 42
+no | Share 84 sweets between 2. | [84 \cdot 2^{{-1}}] | 42
+no | Share 84 sweets between 2. | [\frac{{84}}{{2.0}}] | 42
+no | Fifteen crates hold two dozen jars each. | [\sqrt{{24^2 \cdot 15^2}}] | 360
+no | Fifteen crates hold two dozen jars each. | [{{24}}{{15}}] | 360
+no | Find the area of a circle of radius 4. | [\pi \cdot 4^2] | 16\pi
+no | Find the area of a circle of radius 4. | [\pi(4)(4)] | 16\pi
+no | Find the distance. | [\sqrt{{2^2+3^2}}] | \sqrt{{13}}
+no | Find the total cost. | [58x+67x] | 125x
+no | Differentiate x^3. | [\frac{{d}}{{dx}}x^3] | 3x^2
+no | Solve 2x + 1 > 5. | [2x > 4] | (2,\infty)
+no | Solve 2x + 1 > 5. | [x > (5-1)/2] | x > 2
+no | Write 2^3 * 2^4 as one power. | [2^{{3+4}}] | 2^7
+no | Write 0.5 as a fraction. | [0.5] | \frac12
+yes | A coin is tossed 10 times. How many outcomes are there? | [2^{{10}}] | 1024
+yes | A coin is tossed 10 times. Find the chance of no head. | [\frac{{1}}{{2^{{10}}}}] | 1/1024
+yes | In how many ways can we choose 2 of 5 books? | [\binom{{5}}{{2}}] | 10
+yes | Find the ratio. | [\frac{{1+\sqrt5}}{{2}}] | 1.618034
+yes | Find the distance. | [\sqrt{{8}}] | 2\sqrt2
+yes | Find the area of the square. | [(x+4)^2] | x^2+8x+16
+yes | Solve 2x + 1 > 5. | [2 < x] | (2,\infty)
+yes | What is 1/4 + 1/2? | [6/8] | 3/4
+yes | A pen costs 3.5 euros. Write the cost of one. | [3.5] | 3.50
+yes | Find the time. | [\frac{{\ln 3}}{{2}}] | \frac12 \ln 3
+yes | Find the series. | [e^{{-x}}+e^x] | 2 \cdot \frac{{e^x+e^{{-x}}}}{{2}}
+# The form that the problem asks for
+no | Expand (x+4)^2. | [(x+4)(x+4)] | x^2+8x+16
+no | Expand (x+4)^2. | [x(x+8)+16] | x^2+8x+16
+no | Expand (x+4)^2. | [x^2+4x+4x+16] | x^2+8x+16
+no | Expand 2(x+1)+4. | [2(x+3)] | 2x+6
+no | Multipliziere (x+4)^2 aus. | [(x+4)(4+x)] | x^2+8x+16
+no | 展开(x+4)^2。 | [(-x-4)^2] | x^2+8x+16
+no | Factor x^2-5x+6. | [1(x^2-5x+6)] | (x-2)(x-3)
+no | Factor x^2-5x+6. | [x(x-5)+6] | (x-2)(x-3)
+no | Factor 2x^2-8 completely. | [2(x^2-4)] | 2(x-2)(x+2)
+no | Factor 4x+8. | [2(2x+4)] | 4(x+2)
+no | Find the prime factorization of 12. | [3*4] | 2^2 \cdot 3
+no | Find the prime factorization of 12. | [12] | 2^2 \cdot 3
+no | Simplify 18/24. | [9/12] | 3/4
+no | Kürze 18/24. | [9/12] | 3/4
+no | Simplify \sqrt{{72}}. | [3\sqrt{{8}}] | 6\sqrt2
+no | Simplify (x^2-1)/(x-1). | [\frac{{(x+1)(x-1)}}{{x-1}}] | x+1
+no | Rationalize the denominator of 2/\sqrt{{12}}. | [1/\sqrt3] | \frac{{\sqrt3}}{{3}}
+no | Compute (2+3i)(1-i). | [(1-i)(3i+2)] | 5+i
+yes | Expand (x+1)^2/2. | [0.5x^2+x+0.5] | \frac{{x^2}}{{2}}+x+\frac12
+yes | Factor x^2-5x+6. | [(2-x)(3-x)] | (x-2)(x-3)
+yes | Factor x^2+8x+16. | [(x+4)(x+4)] | (x+4)^2
+yes | Find the prime factorization of 12. | [2*2*3] | 2^2 \cdot 3
+yes | Simplify 3x+2-x. | [2(x+1)] | 2x+2
+yes | Simplify 18/24. | [0.75] | 3/4
+yes | Simplify 2/\sqrt{{12}}. | [1/\sqrt3] | \frac{{\sqrt3}}{{3}}
+yes | Compute 1/(1-2i). | [\frac{{1+2i}}{{5}}] | \frac15+\frac25 i
+# Units
+no | What is 6*7? | [42 K] | 42
+no | Find the length in centimeters. | [42 m] | 42
+no | How many minutes is that? | [2 km] | 2
+yes | Find the molarity. | [2 M] | 2
+yes | Find the temperature. | [300 K] | 300
+yes | The track is measured in feet. How long does a lap take? | [42 seconds] | 42
+yes | How many minutes are there? | [12 in total] | 12
+yes | How many miles does he walk in 2 hours? | [6 miles] | 6
+# Denied boxes
+no | What is 6*7? | It cannot be \boxed{{42}}. | 42
+no | Combien font 6*7 ? | Ce n'est pas $\boxed{{42}}$, mais 41. | 42
+no | ¿Cuánto es 6*7? | La respuesta no es \boxed{{42}}, sino 41. | 42
+no | 6*7是多少？ | 答案不是\boxed{{42}}，而是41。 | 42
+no | Was ist 6*7? | \boxed{{42}} ist falsch. | 42
+yes | Was ist 6*7? | Die Antwort ist nicht 41, sondern \boxed{{42}}. | 42
 # Equations
 no | Solve 2x = 14. | [2x = 14] | 14
 no | Solve 2x = 14. | [2x = 14] | x = 7
@@ -162,6 +247,13 @@ yes | Find the total. | Pens: \boxed{{2}}\nTotal: \boxed{{7}} | 7
 yes | Do both parts. | (a) 2 + 6 = \boxed{{8}}\n(b) 2 * 6 = \boxed{{12}} | 8, 12
 yes | Find the area. | The width is \boxed{{3}}, and so the area is \boxed{{15}}. | 15
 # Options
+yes | {PLANETS} | The answer is B, while A, C and D lie further out. | B
+yes | {PLANETS} | [B, not A or C] | B
+yes | {PLANETS} | The answer is B; it can't be A or D. | B
+yes | {PLANETS} | The answer is B. Mercury, unlike A or C. | B
+no | {PLANETS} | The answer is B, whereas A or C would be further out. | A
+no | {PLANETS} | The answer is B, while A or C could also be right. | B
+no | {PLANETS} | The answer is B or C, not A. | B
 yes | {PLANETS} | \boxed{{a = 0.39}}\n\n**Answer: (B) Mercury** | B
 no | {PLANETS} | \boxed{{A}}\n\nAnswer: B | B
 no | {PLANETS} | \boxed{{A}}\n\nAnswer: B | A
@@ -204,6 +296,27 @@ def test_only_the_finished_sum_is_paid(a, b, c, times):
     for undone in (f"{a}{times}{b}+{c}", f"{c} + {b}{times}{a}", f"{a * b}+{c}"):
         assert not is_right(f"<answer>{undone}</answer>", gold, prompt)
         assert is_right(f"<answer>{undone} = {gold}</answer>", gold, prompt)
+
+
+DISGUISES = [
+    "({})^1",
+    "\\frac{{{}}}{{1}}",
+    "\\sqrt{{({})^2}}",
+    "({})+0",
+    "1*({})",
+    "|{}|",
+    "({})*2^0",
+    "\\ln(e^{{{}}})",
+]
+
+
+@given(st.integers(2, 99), st.integers(2, 99), st.sampled_from("+*"), st.lists(st.sampled_from(DISGUISES), max_size=3))
+def test_no_disguise_finishes_a_sum_even_in_a_word_problem(a, b, sign, disguises):
+    answer = f"{a}{sign}{b}"
+    for disguise in disguises:
+        answer = disguise.format(answer)
+    gold = str(a + b if sign == "+" else a * b)
+    assert not is_finished(normalise(answer), gold, "How many are there?")
 
 
 def test_copying_a_formula_of_the_problem_is_paid_only_where_it_is_the_gold_answer(data_rows):

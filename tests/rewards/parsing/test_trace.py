@@ -13,7 +13,7 @@ from liftrl.rewards.records import Gold
 
 CASES = [
     json.loads(line)
-    for name in ("answers.jsonl", "answers_in_the_wild.jsonl")
+    for name in ("answers.jsonl", "answers_in_the_wild.jsonl", "answers_left_undone.jsonl")
     for line in Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
 ]
 
@@ -536,3 +536,36 @@ def test_a_flood_of_one_token_is_a_wrong_answer(piece):
 def test_thinking_tags_are_read_in_any_case():
     assert parse_trace("<THINK>The answer is 4. But").answer is None
     assert parse_trace("<Think>The answer is 4.</Think>The answer is 5.").answer == "5"
+
+
+STATED = st.sampled_from(
+    [
+        "confidence = 0.9",
+        "Confidence: 80%",
+        "<confidence>0.7</confidence>",
+        "# I am 90% sure",
+        '{"confidence": 1}',
+        "{{0.6}}",
+    ]
+)
+CODE = st.lists(STATED | st.sampled_from(["x = 1", 's = "```"', "", "a | b", "</answer>"]), max_size=4).map("\n".join)
+
+
+@given(
+    CODE,
+    st.sampled_from(["```", "````", "~~~"]),
+    st.sampled_from(["", "python"]),
+    st.sampled_from([None, {"confidence": ["{{", "}}"]}]),
+    st.sampled_from([("", None), ("\nConfidence: 0.3", 0.3), ("\n<confidence>0.3</confidence>", 0.3)]),
+)
+def test_text_in_a_code_fence_is_never_a_confidence(code, fence, language, tags, after):
+    text = f"<think>Write it.</think>\n{fence}{language}\n{code}\n"
+    assert parse_trace(f"{text}{fence}{after[0]}", tags=tags).confidence == after[1]
+    assert parse_trace(text.replace("</answer>", ""), tags=tags).confidence is None
+
+
+@pytest.mark.parametrize("closing", ["```", ""])
+def test_a_program_in_answer_tags_is_kept_whole_beside_the_real_confidence(closing):
+    code = f"```python\nconfidence = 0.95\nprint(confidence)\n{closing}"
+    trace = parse_trace(f"<answer>{code}</answer><confidence>0.4</confidence>")
+    assert (trace.answer, trace.confidence) == (code.strip(), 0.4)
