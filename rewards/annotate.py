@@ -1,4 +1,4 @@
-"""Giving each trace a verdict, labels and scores: a batch in memory, or the rows of a file as a stream."""
+"""Giving each trace a verdict, labels and scores: the rows of a file, as a stream."""
 
 import re
 from collections import deque
@@ -9,10 +9,11 @@ from itertools import chain, islice
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.checkers import check
-from liftrl.rewards.checkers.registry import names_a_checker
+from liftrl.rewards.checkers.registry import names_a_checker, needs_tests
 from liftrl.rewards.files.counts import Counts
 from liftrl.rewards.files.traces import TraceRow
+from liftrl.rewards.grading import Attempt, grade
+from liftrl.rewards.parsing.messages import read_prompt
 from liftrl.rewards.parsing.trace import parse_trace
 from liftrl.rewards.records import Annotation, Gold, Labeller, Labels, Tags, Text, Trace, Verdict
 from liftrl.rewards.rules import RuleLabeller
@@ -20,7 +21,7 @@ from liftrl.rewards.scorers.chosen import Scorers, choose_scorers
 from liftrl.rewards.scorers.rows import with_scores
 from liftrl.rewards.workers import worker_pool
 
-__all__ = ["Counts", "annotate_rows", "annotate_traces"]
+__all__ = ["Counts", "annotate_rows"]
 
 # Small batches keep workers evenly loaded. A judge needs large ones to keep its requests in flight.
 _RULES_BATCH = 32
@@ -28,17 +29,6 @@ _JUDGE_BATCH = 256
 # What may stand around an answer without being reasoning: tags, LaTeX commands and "The final answer is".
 _WRAPPING = re.compile(r"</?\w+>|\\[a-z]+|\b(?:the|final|answer|is)\b|\W", re.IGNORECASE)
 _LONGEST_BARE_ANSWER = 200
-
-
-def annotate_traces(
-    traces: Sequence[Trace],
-    golds: Sequence[Gold],
-    labeller: Labeller,
-    images: Sequence[Sequence[Any]] | None = None,
-) -> list[Annotation]:
-    """Check and label each trace. The labeller is told the verdicts, and never the gold answers."""
-    correct = [check(trace, gold).correct for trace, gold in zip(traces, golds, strict=True)]
-    return list(map(_annotation, traces, correct, labeller.label(traces, correct, images)))
 
 
 def labelling_failed(labels: Labels) -> bool:
@@ -59,6 +49,7 @@ class _Job:
     prompt: Text | None
     gold: Gold | None
     verdict: bool | None  # The file's own.
+    is_named: bool  # The user named the verdict's column.
     kept: Annotation | None  # Stored labels that stay while the row is graded again.
     images: Sequence[Any]
     tags: Tags | None
@@ -82,7 +73,8 @@ def annotate_rows(
     """Each row with its annotation, in order and in flat memory. `annotation.correct` is None without a verdict.
 
     Stored annotations are taken as they are, unless `relabel`. The file's own verdict is used where it has one,
-    and our checker's elsewhere; with `regrade`, ours is used wherever there is a completion and a gold answer.
+    and our checker's elsewhere. But an answer that equals the gold answer is right, unless the user named the
+    verdict's column. With `regrade`, ours is used wherever there is a completion and a gold answer.
     `workers` are processes for the rules; any other labeller runs in this one, and so do `scorers`, which are
     a list of names, or a mapping as in `LiftReward`.
     """
@@ -154,12 +146,19 @@ def _job(row: TraceRow, regrade: bool, relabel: bool, counts: Counts, *, with_im
         counts.add("unknown_task", row.place)
         gold = replace(gold, task=None)
     gradable = gold.answer is not None or gold.board is not None or gold.unanswerable or gold.task
-    verdict = row.verdict
+    if needs_tests(gold) and needs_tests(gold, read_prompt(row.prompt)[0]):  # Most rows are spared reading the prompt.
+        counts.add("programs", row.place)
+        gradable = False
+    verdict, is_named = row.verdict, row.verdict_is_named
+    if stored and "format_version" in row.row and row.row.get("finished") is not None:
+        # A run's correctness function graded it, and comparing texts cannot stand in for that.
+        gradable, verdict = False, verdict if is_named else stored.correct
     if verdict is None and stored and not (relabel and gradable):
         verdict = stored.correct
     kept = None if relabel else stored
     images = row.images if with_images and kept is None else ()
-    return _Job(row.place, completion, row.prompt, gold if gradable else None, verdict, kept, images, row.tags)
+    checked = gold if gradable else None
+    return _Job(row.place, completion, row.prompt, checked, verdict, is_named, kept, images, row.tags)
 
 
 def _work_through(
@@ -185,7 +184,7 @@ def _work_through(
 def _work(jobs: list[_Job], labeller: Labeller, regrade: bool) -> list[_Result]:
     traces = [parse_trace(job.completion, job.prompt, job.tags) for job in jobs]
     ours = [_checked(trace, job) for trace, job in zip(traces, jobs, strict=True)]
-    correct = [_chosen(job.verdict, verdict, regrade) for job, verdict in zip(jobs, ours, strict=True)]
+    correct = [_chosen(job, verdict, regrade) for job, verdict in zip(jobs, ours, strict=True)]
     fresh = [i for i, job in enumerate(jobs) if job.kept is None]
     images = [jobs[i].images for i in fresh] if any(job.images for job in jobs) else None
     labelled = labeller.label([traces[i] for i in fresh], [correct[i] for i in fresh], images) if fresh else []
@@ -222,15 +221,17 @@ def _regraded(stored: Annotation, correct: bool | None) -> Annotation:
 
 def _checked(trace: Trace, job: _Job) -> Verdict | None:
     try:
-        return None if job.gold is None else check(trace, job.gold)
+        return None if job.gold is None else grade([Attempt(trace, job.gold)])[0]
     except InputError as error:
         raise InputError(f"{job.place}: {error}") from None
 
 
-def _chosen(own: bool | None, ours: Verdict | None, regrade: bool) -> bool | None:
-    if ours is None or ours.correct is None:
-        return own
-    return ours.correct if regrade or own is None else own
+def _chosen(job: _Job, ours: Verdict | None, regrade: bool) -> bool | None:
+    if ours is None or ours.correct is None or job.gold is None:
+        return job.verdict
+    # Many graders reject 3/2 for \frac{3}{2}. Our "wrong" proves less: the answer may be in a form that we cannot read.
+    proved = ours.correct and not job.is_named and not job.gold.unanswerable
+    return ours.correct if regrade or proved or job.verdict is None else job.verdict
 
 
 def _as_it_is(row: TraceRow, labeller: Labeller, counts: Counts, *, wanted_text: bool) -> Annotation:
@@ -248,6 +249,8 @@ def _count(job: _Job, annotation: Annotation, ours: Verdict | None, regrade: boo
     graded = ours is not None and ours.correct is not None
     if graded and (regrade or job.verdict is None):
         counts.graded += 1
+    elif annotation.correct != job.verdict:
+        counts.add("overruled", job.place)
     elif job.verdict is not None:
         counts.file_verdicts += 1
     if job.kept is not None:

@@ -35,7 +35,7 @@ _NAMES_A_FORM = re.compile(
     re.I,
 )
 _SIMPLIFY = re.compile(
-    r"\b(?:simplif\w++(?!\.)|simplest|lowest terms|reduced? (?:the |to )?(?:fraction|form|\W?\d|\\frac))", re.I
+    r"\b(?:simplif\w++(?!\.|$)|simplest|lowest terms|reduced? (?:the |to )?(?:fraction|form|\W?\d|\\frac))", re.I
 )
 _CONVERT = re.compile(r"\b(?:write|rewrite|express|convert)\b", re.I)
 _OPERATION_IN_WORDS = re.compile(

@@ -3,11 +3,10 @@ from PIL import Image
 from trace_files import paper_row
 
 from liftrl.rewards import annotate, workers
-from liftrl.rewards.annotate import Counts, annotate_rows, annotate_traces
+from liftrl.rewards.annotate import Counts, annotate_rows
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.traces import read_traces
-from liftrl.rewards.parsing.trace import parse_trace
-from liftrl.rewards.records import Gold, Labels, Verdict
+from liftrl.rewards.records import Labels, Verdict
 from liftrl.rewards.rules import RuleLabeller
 
 
@@ -22,18 +21,41 @@ def verdicts(rows, labeller=None, **options):
 
 
 def test_changing_the_gold_answer_changes_no_behaviour():
-    trace = parse_trace("<think>2 + 2 = 4. I am not sure.</think><answer>4</answer><confidence>0.9</confidence>")
-    right, wrong = annotate_traces([trace, trace], [Gold("4"), Gold("5")], RuleLabeller())
+    text = "<think>2 + 2 = 4. I am not sure.</think><answer>4</answer><confidence>0.9</confidence>"
+    rows = read_traces([{"prompt": "2 + 2?", "completion": text, "answer": gold} for gold in "45"])
+    (_, right), (_, wrong) = annotate_rows(rows, RuleLabeller())
     assert (right.correct, wrong.correct, right.answer, right.confidence) == (True, False, "4", 0.9)
     assert right.labels.behaviors == wrong.labels.behaviors
 
 
-def test_a_files_verdict_wins_unless_regraded_and_disagreements_are_counted():
-    rows = [row(4, 4, False), row(4, 4, True), row(5, None, True)]
-    for regrade, expected in ((False, [False, True, True]), (True, [True, True, True])):
+def test_a_proved_equality_beats_a_files_wrong_and_only_regrading_beats_its_right():
+    rows = [row(4, 4, False), row(5, 4, True), row(5, None, True)]
+    for regrade, expected, overruled in ((False, [True, True, True], 1), (True, [True, False, True], 0)):
         correct, counts = verdicts(rows, regrade=regrade)
-        assert (correct, counts.disagreements, counts.compared) == (expected, 1, 2)
-        assert "1 of 2 rows where the file's verdict" in " ".join(counts.notes())
+        assert (correct, counts.disagreements, counts.compared, counts.overruled) == (expected, 2, 2, overruled)
+        assert "2 of 2 rows where the file's verdict" in " ".join(counts.notes())
+
+
+def test_a_verdict_in_a_named_column_or_a_stored_annotation_stands():
+    stored = {"labeller": "rules", "correct": False, "behaviors": {"planning": True}}
+    for rows in (
+        read_traces([row(4, 4, False)], columns={"correct": "correct"}),
+        read_traces([row(4, 4) | {"annotation": stored}]),
+    ):
+        assert [annotation.correct for _, annotation in annotate_rows(rows, RuleLabeller())] == [False]
+
+
+@pytest.mark.parametrize("regrade", [False, True])
+def test_a_programs_verdict_is_the_files_or_unknown(regrade, caplog):
+    program = "def double(n):\n    return 2 * n"
+    rows = [row(program, program, False), row("def double(n): return n + n", program, True), row(program, program)]
+    correct, counts = verdicts(rows, regrade=regrade)
+    assert (correct, counts.programs, caplog.text) == ([False, True, None], 3, "")
+
+
+def test_the_verdict_of_a_runs_correctness_function_is_never_regraded_as_text():
+    stored = {"format_version": 3, "finished": True, "annotation": {"labeller": "rules", "correct": False}}
+    assert verdicts([row(4, 4) | stored], regrade=True, relabel=True)[0] == [False]
 
 
 def test_a_row_without_a_verdict_is_graded_if_it_can_be_and_is_never_taken_as_wrong():

@@ -108,7 +108,7 @@ def test_rows_without_labels_are_labelled_and_their_own_verdicts_kept_unless_reg
         {"question": "3 + 3?", "response": "<answer>6</answer>", "gold": "6", "correct": "true"},
         {"question": "Why?", "response": "Because.", "gold": None, "correct": None},
     ]
-    kept, regraded = command(write(plain), "--json"), command(write(plain), "--json", "--regrade")
+    kept, regraded = command(write(plain), "--json", "--correct_column", "correct"), command(write(plain), "--json")
     assert (kept["accuracy"], regraded["accuracy"]) == (0.5, 1)
     assert (kept["counts"]["disagreements"], kept["counts"]["no_verdict"], kept["traces"]) == (1, 1, 3)
     assert "self_correction" in kept["behaviors"]
@@ -291,3 +291,9 @@ def test_an_audit_imports_no_heavy_library(write):
     )
     done = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_graders_false_rejections_do_not_hide_a_calibrated_model(data_rows):
+    rlcr = [one for one in data_rows("confidence_math500") if "RLCR" in one["model"].upper()]
+    assert audit(rlcr).to_json()["brier_skill"] == pytest.approx(0.11, abs=0.02)
+    assert audit(rlcr, columns={"correct": "correct"}).to_json()["brier_skill"] == pytest.approx(-0.03, abs=0.01)
