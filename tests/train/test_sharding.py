@@ -14,7 +14,10 @@ from safetensors.torch import load_file
 from sharded_ranks import RUNS, STEPS
 from tiny import tiny_model_dir
 
+from liftrl.eval.export import export
 from liftrl.eval.runs.files import read_drift
+from liftrl.rewards.base.fingerprint.measure import sample_weights
+from liftrl.rewards.base.fingerprint.record import read_fingerprint
 from liftrl.scripts.main import main
 from liftrl.train.run.checkpoints import why_incomplete
 from liftrl.train.sampling.models import load_model
@@ -63,6 +66,15 @@ def test_a_run_ends_with_a_trained_model_that_loads(folder, name):
     ids = torch.arange(20)[None]
     assert 1e-4 < (end(ids).logits - start(ids).logits).abs().max() < 2
     assert end.config.architectures == start.config.architectures
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_the_fingerprint_of_sharded_weights_verifies_an_export(folder, name, tmp_path):
+    for saved in ("checkpoint-1", "final"):
+        model, fingerprint = folder / name / saved, read_fingerprint(folder / name / saved)
+        assert sample_weights(load_model(model, device="cpu")[0]).keys() <= fingerprint.weights.keys()
+        assert "This export was verified" in (export(model, tmp_path / saved) / "README.md").read_text()
+    assert fingerprint.logits != read_fingerprint(folder / name / "checkpoint-1").logits
 
 
 @pytest.mark.parametrize("name", RUNS)
