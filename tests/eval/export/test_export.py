@@ -3,6 +3,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import trl
@@ -23,6 +24,7 @@ from liftrl.eval.export import export, folder
 from liftrl.eval.export.chat_template import build_prompt_in
 from liftrl.eval.generate import generate
 from liftrl.eval.runs.saved.profile import Prompting, read_profile
+from liftrl.rewards.base.atomic import write_json, write_jsonl
 from liftrl.rewards.base.errors import InputError
 from liftrl.scripts.main import main
 from liftrl.train.lab.model import lab_model, lab_tokenizer
@@ -30,6 +32,7 @@ from liftrl.train.prompts import SYSTEM_PROMPT
 from liftrl.train.sampling.codec import Codec
 
 QUESTIONS = [f"What is {n}*4+21?" for n in range(2, 8)]
+LATER_KEYS = ("filters", "chat_template_kwargs", "tools", "correctness")
 IDS = torch.arange(6, 40)[None]
 AWKWARD = "Say ``` {{ 7 * 7 }} {% raw %} 'it' \"so\" \\n\n# é 🙂"
 
@@ -73,6 +76,28 @@ def test_an_export_of_a_moved_run_answers_as_the_run_did_once_that_is_gone(tmp_p
     assert f"| Accuracy | {accuracy:.1%} |" in (model / "README.md").read_text()
     card_snippet(model, monkeypatch)
     assert "</confidence>" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_what_an_earlier_release_stored_keeps_its_gate_and_exports_unverified(tmp_path, version):
+    run = stored_run(tmp_path / "stored", version, reconsider={})  # Then, no mode meant the top fifth of entropies.
+    state = json.loads((run / "checkpoint-4/trainer_state.json").read_text())["stateful_callbacks"]
+    top_fifth = [(pytest.approx(np.quantile(state["liftrl.reconsider"]["buffer"], 0.8)), None)]
+    study = {"sampling": {"temperature": 1.0}, "recommendation": {"config": {"reconsider": {"mode": "always"}}}}
+    write_json(run / "study/study.json", {"format_version": version, **study})
+    write_jsonl(run / "study/study_traces.jsonl", [{"entropy": 0.5}])
+    model = export(run, tmp_path / "model")
+    assert "This export was not verified" in (model / "README.md").read_text()
+
+    def as_then(stored):
+        for record, key in ((stored["held_out"], "filters"), *((stored, key) for key in LATER_KEYS)):
+            del record[key]
+        stored["format_version"] = version
+
+    now = read_profile(model)
+    edit_json(model / "liftrl.json", as_then)
+    assert read_profile(model) == now
+    assert (now.run_gate.ranges, now.study_gate.ranges) == (top_fifth, [(-1, None)])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:peft")
