@@ -11,6 +11,8 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
+from liftrl.rewards.base.atomic import write_json
+
 logger = logging.getLogger(__name__)
 _FILE = "draft-head.safetensors"
 _HEAD = re.compile(r"(?:^|[._])(?:mtp|nextn|medusa|draft)(?:[._]|$)")
@@ -47,10 +49,11 @@ def keep_draft_head(start: str | None, config: Any, folder: Path, revision: str 
     if not head:
         return
     save_file(head, folder / _FILE, metadata={"format": "pt"})
-    if (path := folder / SAFE_WEIGHTS_INDEX_NAME).exists():
-        index = json.loads(path.read_bytes())
-        index["weight_map"] |= dict.fromkeys(sorted(head), _FILE)
-        path.write_text(json.dumps(index, indent=2) + "\n", encoding="utf-8")
+    if (single := folder / SAFE_WEIGHTS_NAME).exists():  # Beside a file of that name, transformers reads no index.
+        exported = dict.fromkeys(exported, single.rename(folder / "model-00001-of-00001.safetensors").name)
+    size = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
+    index = {"metadata": {"total_size": size}, "weight_map": {**exported, **dict.fromkeys(sorted(head), _FILE)}}
+    write_json(folder / SAFE_WEIGHTS_INDEX_NAME, index)
 
 
 def _files(model: str, revision: str | None) -> Mapping[str, str]:

@@ -184,6 +184,7 @@ def test_a_draft_head_is_carried_over(live, adapter, kind, caplog):
     exported(live, base_model=None if adapter else str(live.start))
     found = {name: weight for each in live.out.glob("*.safetensors") for name, weight in load_file(each).items()}
     assert found.keys() == load_file(file).keys() and all(found[name].equal(head[name]) for name in head)
+    assert json.loads((live.out / "model.safetensors.index.json").read_text())["weight_map"].keys() == found.keys()
 
 
 @pytest.mark.parametrize("saved", [["embed_tokens", "lm_head"], None], ids=["trained", "frozen"])
