@@ -1,4 +1,4 @@
-"""Undoing what a spreadsheet does to a table: rows of totals, and decimal commas in the gold answers."""
+"""Undoing what a spreadsheet does to a table: rows of totals or units, and its spellings of gold numbers."""
 
 import json
 import logging
@@ -24,22 +24,34 @@ _COMMA_DECIMAL = re.compile(r"(?:\d+|[1-9]\d{0,2}(?:[.'\xa0\u202f ]\d{3})+),\d+"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # Or three decimals: only the rest of the column can tell.
 _POINT_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
 _LIST = re.compile(r"\d, ?-\d|\d, \d")
+_UNIT = re.compile(r"[-–—=]*|\([a-z%$€£ /]{1,20}\)|\[[a-z%$€£ /]{1,20}\]")
+_NEGATIVE = re.compile(r"\(([$€£]?\d+(?:,\d{3})*(?:\.\d+)?)\)|([$€£]?\d+(?:,\d{3})*(?:\.\d+)?)-")
+_KEPT_AS_TEXT = re.compile(r'="([^"]*)"')  # Stops Excel from making 063 a number, or 1/2 a date.
 _LOOK_AHEAD_CHARS = 2**20
 
 
 def tidied(rows: NumberedRows, origin: Origin, delimiter: str, overrides: Mapping[str, str]) -> NumberedRows:
     rows = _without_totals(rows, origin)
-    if (first := next(rows, None)) is None:
+    first = next(rows, None)
+    if first and _is_units(first[1]):
+        logger.warning("%s is a row of units or dashes, and is left out.", origin.place(first[0]))
+        first = next(rows, None)
+    if first is None:
         return
     columns = Columns(first[1], overrides)
     # With options, a gold answer may be an option's text, which must match it as written.
     golds = [] if columns.found["options"] else columns.found["answer"] or columns.found["solution"]
-    marks = _DecimalMarks([name for name in golds if name in first[1]], origin, delimiter)
+    numbers = _GoldNumbers([name for name in golds if name in first[1]], origin, delimiter)
     for batch in _batches(chain([first], rows)):
         for _, row in batch:
-            marks.observe(row)
+            numbers.observe(row)
         for number, row in batch:
-            yield number, marks.with_points(row, number)
+            yield number, numbers.rewritten(row, number)
+
+
+def _is_units(row: Row) -> bool:
+    cells = [cell.strip() for cell in row.values()]
+    return all(map(_UNIT.fullmatch, cells)) and not all(cell.startswith(("(", "[")) for cell in cells)
 
 
 def _without_totals(rows: NumberedRows, origin: Origin) -> NumberedRows:
@@ -63,8 +75,11 @@ def _batches(rows: NumberedRows) -> Iterator[list[tuple[Position, Row]]]:
     yield batch
 
 
-class _DecimalMarks:
-    """The whole column decides, since "3,5" is a decimal or two answers, and "1,250" a decimal or a thousand."""
+class _GoldNumbers:
+    """The whole column decides, since "3,5" is a decimal or two answers, and "1,250" a decimal or a thousand.
+
+    So too for "(3)", which is an accountant's -3 or an option's label, and "2-", which may be a charge.
+    """
 
     def __init__(self, names: list[str], origin: Origin, delimiter: str) -> None:
         self._names = names
@@ -72,11 +87,17 @@ class _DecimalMarks:
         self._delimiter = delimiter
         self._commas = False  # Some gold answer looks like a decimal with a comma.
         self._points = False  # Some gold answer has a decimal point, or a comma that is no decimal mark.
+        self._plain = False  # Some gold answer is a plain number.
+        self._minus = False  # Some gold answer begins with a minus sign.
         self._said: set[str] = set()
 
     def observe(self, row: Row) -> None:
         for name in self._names:
+            if kept := _KEPT_AS_TEXT.fullmatch(row[name]):
+                row[name] = kept[1]
             found = _NUMBER.fullmatch(row[name].strip())
+            self._plain = self._plain or bool(found and not found[3])
+            self._minus = self._minus or row[name].lstrip().startswith(("-", "−"))
             digits = found[2] if found else ""
             if _THOUSANDS.fullmatch(digits) or _POINT_THOUSANDS.fullmatch(digits):
                 continue
@@ -85,13 +106,16 @@ class _DecimalMarks:
             elif "." in digits or "," in digits or _LIST.search(row[name]):
                 self._points = True
 
-    def with_points(self, row: Row, number: Position) -> Row:
+    def rewritten(self, row: Row, number: Position) -> Row:
         for name in self._names:
-            if found := _NUMBER.fullmatch(row[name].strip()):
-                row[name] = self._rewritten(found, number) or row[name]
+            if self._plain and not self._minus and (negative := _NEGATIVE.fullmatch(row[name].strip())):
+                row[name] = f"-{negative[1] or negative[2]}"
+                self._say(number, negative[0], f"stands for {row[name]}. If it does not, save the rows as JSONL.")
+            elif found := _NUMBER.fullmatch(row[name].strip()):
+                row[name] = self._with_point(found, number) or row[name]
         return row
 
-    def _rewritten(self, found: re.Match[str], number: Position) -> str | None:
+    def _with_point(self, found: re.Match[str], number: Position) -> str | None:
         cell, (sign, digits, unit) = found[0], found.groups()
         has_comma = _COMMA_DECIMAL.fullmatch(digits)
         if not has_comma and not _POINT_THOUSANDS.fullmatch(digits):

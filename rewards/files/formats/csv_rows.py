@@ -24,7 +24,10 @@ def csv_rows(stream: Stream, origin: Origin, reading: Reading, *, may_be_questio
     if may_be_questions and not _is_table(head, skipped, delimiter, reading.is_column):
         yield from _questions(chain(head, lines), reading.is_column)
     else:
-        cells = _cells(chain(head[skipped:], lines), origin, delimiter, skipped)
+        # As in "question, answer": the space is then part of the delimiter.
+        _, *later = head[skipped].split(delimiter) if head else [""]
+        spaced = bool(later) and all(name.startswith(" ") for name in later)
+        cells = _cells(chain(head[skipped:], lines), origin, delimiter, skipped, spaced=spaced)
         yield from reading.tidy(named_rows(cells, origin, delimiter), origin, delimiter)
 
 
@@ -53,8 +56,10 @@ def _questions(lines: Iterator[str], is_column: Callable[[str], bool]) -> Number
             yield number, {name: text}
 
 
-def _cells(lines: Iterator[str], origin: Origin, delimiter: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+def _cells(
+    lines: Iterator[str], origin: Origin, delimiter: str, skipped: int, *, spaced: bool
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     number = skipped + 1
     try:
         for cells in reader:

@@ -69,3 +69,23 @@ def test_a_row_of_totals_is_left_out_and_named(tmp_path, caplog, total):
     path = write(tmp_path, "t.csv", f"prompt,completion,answer\nTotal,Add them.,4\nSum of 2 and 6?,,8\n{total}\n")
     assert [problem["prompt"] for problem in read_problems(path)] == ["Total", "Sum of 2 and 6?"]
     assert "t.csv:4 is a row of totals" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "answers"),
+    [
+        (["4", "(3)", "2.5-"], ["4", "-3", "-2.5"]),
+        (["(1)", "(3)"], ["(1)", "(3)"]),
+        (["4", "-1", "(3)", "2-"], ["4", "-1", "(3)", "2-"]),
+        (['="063"', '="1/2"'], ["063", "1/2"]),
+    ],
+)
+def test_a_spreadsheets_spelling_of_a_gold_number_is_undone(tmp_path, cells, answers):
+    path = write(tmp_path, "t.csv", delimited([{"prompt": "p", "answer": cell} for cell in cells]))
+    assert [problem["answer"] for problem in read_problems(path)] == answers
+
+
+def test_a_row_of_units_and_spaces_after_the_commas_are_no_data(tmp_path, caplog):
+    path = write(tmp_path, "t.csv", 'answer, question, response\n(kg), , -\n3, "Add 1, 2.", It is 3.\n')
+    assert [(trace.prompt, trace.completion) for trace in read_traces(path)] == [("Add 1, 2.", "It is 3.")]
+    assert "t.csv:2 is a row of units" in caplog.text
