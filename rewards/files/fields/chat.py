@@ -1,6 +1,7 @@
 """Reading a cell as plain text or as chat messages, whichever API or agent framework wrote them."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -80,7 +81,8 @@ def is_conversation(items: list[Any]) -> bool:
 
 def role_of(item: Mapping[str, Any]) -> str | None:
     if named := item.get("role") or item.get("from"):
-        return _ROLES.get(str(named).lower(), str(named).lower())
+        role = unicodedata.normalize("NFKC", str(named)).strip(" .:").lower()
+        return _ROLES.get(role, role)
     roles = (_ROLES.get(cell.lower()) for key in _OTHER_ROLE_KEYS if isinstance(cell := item.get(key), str))
     return next(filter(None, roles), None)
 

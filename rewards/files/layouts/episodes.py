@@ -4,9 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from liftrl.rewards.files.fields.chat import content_text, user_text
+from liftrl.rewards.parsing.messages import completion_text
 from liftrl.rewards.records import Text
 
 Turns = Sequence[Mapping[str, Any]]
+
+# Columns of these names hold an episode if they hold messages. They may also hold a count, or questions.
+EPISODE_NAMES = ("trajectory", "traj", "transcript", "dialogue", "episode", "rollout", "turns")
 
 
 def split_episode(turns: Turns, prompt: Text | None, examples: Turns) -> tuple[Turns, Turns]:
@@ -43,13 +47,16 @@ def _is_given(turn: Mapping[str, Any]) -> bool:
     )
 
 
-def ends_with(turns: Turns, reply: Text) -> bool:
-    """Whether `reply` repeats the model's last words in the conversation, and is not the turn that comes next."""
-    last = next(filter(None, (content_text(turn).strip() for turn in turns[::-1] if turn["role"] == "assistant")), "")
-    text = (reply if isinstance(reply, str) else content_text(reply[-1])).strip()
+def repeats(reply: Text, turns: Turns) -> bool:
+    """Whether `reply` is the model's text in the conversation, or its last words, and not the turn that comes next."""
+    said = [text for turn in turns if (text := " ".join(completion_text([turn]).split()))]
+    text = " ".join(completion_text(reply).split())
+    if not said or not text:
+        return False
+    if turns[-1]["role"] != "user" and (text in said[-1] or text == " ".join(said)):
+        return turns[-1]["role"] == "assistant" or turns[0]["role"] == "assistant" or text == said[-1]
     # A request with worked examples ends with a question, whose short answer may well be the last example's.
-    answered = turns[-1]["role"] == "assistant" or len(text.split()) > 3
-    return bool(text) and answered and (text == last or (text in last and turns[-1]["role"] == "assistant"))
+    return len(text.split()) > 3 and (said[-1].endswith(text) or text == " ".join(said))
 
 
 def is_episode(turns: Turns) -> bool:

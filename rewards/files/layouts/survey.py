@@ -13,14 +13,13 @@ from liftrl.rewards.files.fields.chat import as_messages, is_conversation, role_
 from liftrl.rewards.files.fields.columns import Columns, cell_at, is_usual_name
 from liftrl.rewards.files.formats.rows import table_rows
 from liftrl.rewards.files.formats.table import NumberedRows, Origin, Position, Records, Row, Table, is_blank
-from liftrl.rewards.files.layouts.episodes import is_episode, shared_examples
+from liftrl.rewards.files.layouts.episodes import EPISODE_NAMES, is_episode, shared_examples
 from liftrl.rewards.files.layouts.trace_layout import Hints, TraceLayout
 from liftrl.rewards.records import Text
 
 logger = logging.getLogger(__name__)
 
 _ROWS = 128
-_EPISODE_NAMES = ("trajectory", "traj", "transcript", "dialogue", "episode", "rollout", "turns")
 # These may pay for the format, or say that a request went through, so a gold answer comes before them.
 _OUTCOMES = ("success", "is_success", "won", "reward", "rewards", "final_reward", "total_reward", "reward_info.reward")
 _TASK_IDS = ("task_id", "instance_id")
@@ -68,7 +67,7 @@ def _is_settled(row: Row, overrides: Mapping[str, str], origin: Origin) -> bool:
     if layout.is_paper or layout.is_harness:
         return True
     columns = layout.columns
-    in_doubt = any(map(columns.named, (*_OUTCOMES, *_EPISODE_NAMES, "labels"))) or columns.found["steps"]
+    in_doubt = any(map(columns.named, (*_OUTCOMES, *EPISODE_NAMES, "labels"))) or columns.found["steps"]
     return not in_doubt and not columns.found["messages"] and isinstance(_turns(layout, row), str)
 
 
@@ -108,13 +107,13 @@ def _text_column(rows: list[Row], overrides: Mapping[str, str], origin: Origin) 
         return {}
     if "steps" not in overrides and not columns.found["correct"] and all(map(_has_step_labels, rows)):
         return {"steps": "completions"}
-    used = {key for role in ("prompt", "completion", "context") for key in columns.found[role]}
-    free = [key for key in columns.keys if key not in used and "messages" not in overrides]
-    chats = [key for key in free if any(_is_chat(row.get(key)) for row in rows)]
-    if named := [key for name in _EPISODE_NAMES for key in columns.named(name) if key in chats]:
-        return {"messages": named[0]}
     if columns.found["completion"]:
         return {}
+    used = {key for role in ("prompt", "context") for key in columns.found[role]}
+    free = [key for key in columns.keys if key not in used and "messages" not in overrides]
+    chats = [key for key in free if any(_is_chat(row.get(key)) for row in rows)]
+    if named := [key for name in EPISODE_NAMES for key in columns.named(name) if key in chats]:
+        return {"messages": named[0]}
     steps = [key for key in columns.found["steps"] if key not in chats]
     if steps and any(isinstance(read_nested(row.get(steps[0])), list) for row in rows) and not chats:
         return {"steps": steps[0]}

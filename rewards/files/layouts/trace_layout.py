@@ -7,11 +7,11 @@ from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.fields.cells import is_error, read_flag, read_nested, read_text
-from liftrl.rewards.files.fields.chat import content_text, is_conversation, read_turns, user_text
+from liftrl.rewards.files.fields.chat import as_messages, content_text, is_conversation, read_turns, user_text
 from liftrl.rewards.files.fields.columns import Columns, cell_at
 from liftrl.rewards.files.fields.problem import OMITTED, content_id, read_prompt, read_question
 from liftrl.rewards.files.formats.table import Origin, Position, Row, is_blank
-from liftrl.rewards.files.layouts.episodes import Turns, ends_with, split_episode
+from liftrl.rewards.files.layouts.episodes import EPISODE_NAMES, Turns, repeats, split_episode
 from liftrl.rewards.files.layouts.lm_eval import harness_prompt, harness_replies, is_harness_row
 from liftrl.rewards.files.layouts.stored import OUR_KEY, PAPER_KEY, UNJUDGED, paper_annotation
 from liftrl.rewards.files.layouts.tools import TOOL_KEYS, find_tool
@@ -56,13 +56,15 @@ class TraceLayout:
             if not found["completion"]:
                 found["completion"], found["thinking"] = found["thinking"], []
         self._joins_steps = any(key in steps or "steps" in key.lower() for key in found["completion"])
+        usual = () if "messages" in overrides else (key for name in EPISODE_NAMES for key in columns.named(name))
+        self._chat_key = next(iter(found["messages"] or usual), None)
         self._ids_are_tasks = "id" in hinted
         self.has_text = bool(found["completion"] or found["messages"])
         self.is_ours = OUR_KEY in columns.keys
         self.is_paper = PAPER_KEY in columns.keys
         self.is_harness = is_harness_row(columns.keys)
         self.overrides_verdict = bool(overrides.get("correct"))
-        self.text_key = self._only_key("completion") if not (found["thinking"] or found["messages"]) else None
+        self.text_key = self._only_key("completion") if not (found["thinking"] or self._chat_key) else None
         self._id_key = self._only_key("id")
         self._benchmark_key = self._only_key("benchmark")
         # A bare number means the same problem only within one file; the harness numbers each task from 0.
@@ -119,16 +121,19 @@ class TraceLayout:
         columns, named = self.columns, self.columns.overrides
         cell = columns.get(row, "completion")
         reply = read_turns(_joined(cell) if self._joins_steps else cell, columns.name("completion"))
-        if not columns.found["messages"] or (reply is not None and (named.get("completion") or named.get("steps"))):
+        if not self._chat_key or (reply is not None and (named.get("completion") or named.get("steps"))):
             return reply
-        chat = read_turns(read_nested(columns.get(row, "messages")), columns.name("messages"))
+        if named.get("messages") or (reply is None and columns.found["messages"]):
+            chat = read_turns(read_nested(columns.get(row, "messages")), self._chat_key)
+        else:
+            chat = as_messages(read_nested(row[self._chat_key]))
         if isinstance(chat, str) and chat.strip() and named.get("messages"):
-            raise InputError(f"{named['messages']} holds text and not chat messages. Name it with --completion_column.")
-        if chat is None or isinstance(chat, str):
+            raise InputError(f"{self._chat_key} holds text and not chat messages. Name it with --completion_column.")
+        if not chat or isinstance(chat, str):
             return reply
         asked_for = named.get("messages") and any(turn["role"] == "assistant" for turn in chat)
-        # An episode's file often repeats the last reply in a column of its own.
-        return chat if reply is None or asked_for or ends_with(chat, reply) else reply
+        # An episode's file often repeats the model's text, or its last reply, in a column of its own.
+        return chat if reply is None or asked_for or repeats(reply, chat) else reply
 
     def _split(self, row: Row) -> tuple[Text | None, Text | None]:
         """What the conversation begins with, if the row has one, and the completion."""
