@@ -11,6 +11,7 @@ __all__ = [
     "Judge",
     "JudgeConfig",
     "LiftReward",
+    "Needs",
     "RuleLabeller",
     "Trace",
     "Verdict",
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from liftrl.rewards.parsing.trace import parse_trace
     from liftrl.rewards.records import Gold, Trace, Verdict
     from liftrl.rewards.rules import RuleLabeller, register_behavior
+    from liftrl.rewards.scorers.protocol import Needs
     from liftrl.rewards.scorers.registry import register_scorer
     from liftrl.rewards.scoring.correctness import correctness_reward
     from liftrl.rewards.scoring.reward import LiftReward, lift_reward
@@ -44,6 +46,7 @@ else:
             "Judge": "judge",
             "JudgeConfig": "judge",
             "LiftReward": "scoring.reward",
+            "Needs": "scorers.protocol",
             "RuleLabeller": "rules",
             "Trace": "records",
             "Verdict": "records",

@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from liftrl.rewards import InputError, LiftReward
-from liftrl.rewards.scorers.protocol import Needs
+from liftrl.rewards import InputError, LiftReward, Needs
 
 CODE = "```python\nprint('confidence: 0.1')\n```\n<confidence>0.75</confidence>"
 

@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 from datasets import Dataset
+from episodes import END, episode_trainer, masked
 from scripted import PROBLEM, attempt, scripted
 from tiny import tiny_args, tiny_problems
 
-from liftrl.rewards import LiftReward
+from liftrl.eval import DriftCallback
+from liftrl.rewards import LiftReward, Needs
 from liftrl.scripts.main import main
 from liftrl.train import LiftGRPOTrainer, Reconsider
 
@@ -43,12 +45,36 @@ def scripted_run(model, folder, ranks):
     return trained(model, folder, ranks, scripted(SCRIPT), [PROBLEM] * 3)
 
 
+def episodes_run(folder, ranks):
+    """One group of episodes, graded by a function, with a scorer that asks for the group."""
+
+    def ahead_of_peers(batch):
+        return [[sum(peer.correct for peer in item.group) / 4 * ("=" in step) for step in item.steps] for item in batch]
+
+    ahead_of_peers.needs = Needs(group=True)
+    episodes = [
+        [(f"Try {n}. 6*11=66.", 1), (" Told: 66" * n, 0), (f" So {n}. <confidence>0.{n}</confidence>{END}", 1)]
+        for n in range(1, 5)
+    ]
+    reward = LiftReward(
+        correctness=lambda completions, **_: [{"1": 1, "2": 0.5}.get(each[0]["content"][4], 0) for each in completions],
+        scorers={"peers": ahead_of_peers},
+        weights={"peers": 1.0, "knowledge_alignment": 0.5},
+    )
+    drift = DriftCallback([{"prompt": [{"role": "user", "content": f"Held out {n}?"}]} for n in range(3)], samples=4)
+    arguments = {"reward_funcs": reward, "rollout_func": masked(episodes), "callbacks": [drift]}
+    trainer = episode_trainer(folder, Recording, size=4, args={"per_device_train_batch_size": 4 // ranks}, **arguments)
+    trainer.train()
+    return trainer.recorded[0]
+
+
 if __name__ == "__main__":
     model, folder, config = sys.argv[1], Path(sys.argv[2]), sys.argv[3]
     results = {
         "scripted": scripted_run(model, folder / "scripted", 2),
         # One rollout of twelve is gated, so one rank has none.
         "sampled": trained(model, folder / "sampled", 2, Reconsider(quantile=0.95, max_tokens=20), tiny_problems(6)),
+        "episodes": episodes_run(folder / "episodes", 2),
         "status": main(["train", config]),
     }
     (folder / f"rank-{os.environ['RANK']}.json").write_text(json.dumps(results))

@@ -41,6 +41,13 @@ def test_the_same_rollouts_give_the_same_advantages_and_weights_as_in_one_proces
     assert zero["norms"] == pytest.approx(alone["norms"], rel=1e-3)
 
 
+def test_two_ranks_give_one_processs_advantages_and_drift_for_episodes(folder, tmp_path):
+    alone, (zero, one) = ranks.episodes_run(tmp_path, 1), results(folder, "episodes")
+    assert zero + one == alone and len(set(alone[1])) > 3
+    ours, theirs = (read_rows(path / "traces/step-000001.jsonl") for path in (tmp_path, folder / "episodes"))
+    assert ours == theirs and [row["annotation"]["correct"] for row in ours] == [True, False, False, False] * 3
+
+
 def test_ranks_share_one_gate_and_one_may_have_nothing_gated(folder):
     zero, one = results(folder, "sampled")
     assert zero["state"] == one["state"]

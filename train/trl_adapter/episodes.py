@@ -1,6 +1,7 @@
 """Sampling held-out episodes with a trainer's own tools, environments or `rollout_func`, and leaving it as it was."""
 
 import copy
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -59,11 +60,11 @@ class EpisodeSampler:
         """
         trainer, view, size = self._trainer, self._view, self._size
         whole = trainer.rollout_func is not None  # It may count on whole groups and full batches, as in training.
-        drawn = -(-samples // trainer.num_generations) * trainer.num_generations if whole else samples
+        drawn = math.ceil(samples / trainer.num_generations) * trainer.num_generations if whole else samples
         places = [(problem, sample) for problem in range(len(rows)) for sample in range(drawn)]
         rng = random.Random(f"{seed} {view.rank}")
         for start in range(0, len(places), size * view.ranks):
-            count = size if whole else min(size, -(-(len(places) - start) // view.ranks))
+            count = size if whole else min(size, math.ceil((len(places) - start) / view.ranks))
             # Each rank must sample equally many, so the last batch is filled up with episodes that are dropped.
             own = range(start + view.rank * count, start + (view.rank + 1) * count)
             batch = [rows[places[n % len(places)][0]] for n in own]
