@@ -14,8 +14,7 @@ vllm_mode: server
 # Our own starting points.
 vllm_server_host: 127.0.0.1
 vllm_server_timeout: 1200
-dtype: bfloat16
-bf16: true
+bf16: true  # The weights stay in float32: in bfloat16, steps of 1e-6 would round away.
 gradient_checkpointing: true
 max_steps: 1000
 learning_rate: 1e-6

@@ -28,7 +28,7 @@ _CODE_BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 
 
 def sample_working(
-    sampler: Sampler, codec: Codec, rows: Sequence[Row], wanted: int, max_tokens: int, context: int | None, seed: int
+    sampler: Sampler, codec: Codec, rows: Sequence[Row], wanted: int, max_tokens: int, seed: int
 ) -> tuple[list[tuple[Row, Worked]], str]:
     """About `wanted` of the rows, each with a reply that ends, shows working and gives one answer.
 
@@ -42,17 +42,16 @@ def sample_working(
         logger.info("Sampling the start model's working on %d problems, for the warm-up.", size)
         requests = [codec.encode(row["prompt"], row.get("images") or ()) for row in batch]
         led = [replace(request, ids=request.ids + codec.tokens(lead_in)) for request in requests]
-        limits = [max(min(limit, context - len(request.ids)), 1) if context else limit for request in led]
-        samples = sampler.sample(led, limits, temperature=_TEMPERATURE, seed=seed + attempt, entropy=False)
+        samples = sampler.sample(led, limit, temperature=_TEMPERATURE, seed=seed + attempt, entropy=False)
         ended = [
             (row, _read(codec, row, request, lead_in, sample.ids))
             for row, request, sample in zip(batch, requests, samples, strict=True)
             if codec.finished(sample.ids)
         ]
         kept += [(row, worked) for row, worked in ended if worked.working and worked.answer]
+        bare = sum(not worked.working for _, worked in ended) > size / 2
         if len(kept) >= wanted:
             break
-        bare = sum(not worked.working for _, worked in ended) > size / 2
         lead_in = _LEAD_IN if bare else lead_in
         max_tokens *= 2 if len(ended) < _FEW * size else 1
     return kept, NO_WORKING if bare else f"none of the model's replies came to one answer within {limit} tokens"
@@ -70,9 +69,10 @@ def _read(codec: Codec, row: Row, request: Request, lead_in: str, ids: Sequence[
     answer = ABSTENTION if trace.abstains else "" if trace.several_answers else trace.answer or ""
     if row.get("answer") is None and not row.get("unanswerable") and "<answer>" not in reply:
         # The user's function grades these, and the answer may be a program or a passage.
-        answer = (_CODE_BLOCK.findall(reply) or [answer or reply.strip().rpartition("\n\n")[2]])[-1]
-        if not layout.thinking and (answer.startswith("```") or not trace.answer):
-            working = reply.rpartition(answer)[0].strip() if answer else ""
+        passage = reply.strip() if layout.thinking else reply.strip().rpartition("\n\n")[2]
+        answer = (_CODE_BLOCK.findall(reply) or [answer or passage])[-1]
+        if not layout.thinking and answer not in ("", ABSTENTION, trace.answer):
+            working = reply.rpartition(answer)[0].strip()
     if layout.thinking and (codec.tags or STANDARD_TAGS).thinking == STANDARD_TAGS.thinking:
         marks = _own_marks(start + codec.tokenizer.decode(ids[:-1])) or marks
     shown = for_scorers(Gold(answer, solution=working.removeprefix(lead_in.strip()))).solution

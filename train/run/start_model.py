@@ -137,9 +137,8 @@ def _own_working(config: RunConfig, codec: Codec, problems: Sequence[Row], model
     if not wanted:
         return []
     random.Random(warmup.seed).shuffle(rows)
-    context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     sampler = TransformersSampler(model, codec)
-    own, cause = sample_working(sampler, codec, rows, wanted, _max_tokens(config), context, warmup.seed)
+    own, cause = sample_working(sampler, codec, rows, wanted, _max_tokens(config), warmup.seed)
     if not own and len(rows) < len(problems):
         logger.warning("The warm-up uses only the problems that have a solution: %s.", cause)
     elif not own and cause == NO_WORKING:
