@@ -27,6 +27,12 @@ def test_a_recipe_names_known_data_and_its_batch_divides_on_any_number_of_gpus(r
     assert all(prompts_per_batch(config.grpo, gpus) for gpus in range(1, 17))
 
 
+@pytest.mark.parametrize("recipe", [name for name in recipes() if not name.endswith("-ab")])
+def test_no_recipe_trains_weights_in_half_precision(recipe):
+    model = load_config(recipe).model
+    assert model.get("use_peft") or model.get("dtype", "float32") == "float32"
+
+
 def test_the_papers_recipe_trains_a_tiny_model(tmp_path):
     words = [*shrunk(tmp_path), "--use_vllm", "false", "--output_dir", str(tmp_path / "run")]
     assert main(["train", "qwen-openr1", *words]) == 0

@@ -8,7 +8,7 @@ from liftrl.rewards.files.problems import read_problems
 from liftrl.train.config.drift import SetConfig
 from liftrl.train.config.load import RunConfig
 from liftrl.train.lab.generators import generator
-from liftrl.train.run.problems import Row
+from liftrl.train.run.problems import Row, kept_columns
 
 
 def load_named_sets(config: RunConfig) -> dict[str, list[Row]]:
@@ -38,6 +38,7 @@ def _load(one: SetConfig, wanted: int, config: RunConfig) -> list[Row]:
             columns={role: column for role, column in roles.items() if column},
             benchmark=one.benchmark,
             encoding=one.encoding,
+            keep=kept_columns(config),
         )
     rows = list({row["problem_id"]: row for row in rows}.values())
     # Not the first ones: data sets are often sorted by subject or difficulty.

@@ -85,6 +85,11 @@ def require_image_input(config: RunConfig, rows: Sequence[Row], takes_images: bo
         )
 
 
+def kept_columns(config: RunConfig) -> tuple[str, ...] | None:
+    """Which columns to hold besides a problem's own. None is all of them, since a user's code may read any."""
+    return None if config.reward.scorers or config.reward_funcs.names else ("facts",)
+
+
 def as_model_takes(rows: Sequence[Row], config: RunConfig, chats: bool) -> list[Row]:
     """The rows with the system prompt, as chat or as plain text. Other columns are kept for a user's scorers."""
     # Arrow cannot hold text and lists of parts in one column.
@@ -106,7 +111,7 @@ def as_model_takes(rows: Sequence[Row], config: RunConfig, chats: bool) -> list[
         return messages if chats else as_plain_text(messages)
 
     def kept(name: str, value: Any) -> bool:
-        every = config.reward.scorers or config.reward_funcs.names
+        every = kept_columns(config) is None
         return bool(name in _COLUMNS or every or (name == "facts" and isinstance(value, list | str)))
 
     return [
@@ -140,9 +145,8 @@ def _read(config: RunConfig, name: str, split: str | None, subset: str | None) -
     # The column names and the benchmark describe the training set; another set is read by its own.
     own = name == data.dataset_name
     columns = {role: column for role, column in roles.items() if column}
-    read = partial(
-        read_problems, name, split=split, encoding=data.encoding, keep_source=bool(config.reward_funcs.names)
-    )
+    keep, keep_source = kept_columns(config), bool(config.reward_funcs.names)
+    read = partial(read_problems, name, split=split, encoding=data.encoding, keep=keep, keep_source=keep_source)
     try:
         rows = read(config=subset, columns=columns, benchmark=data.benchmark)
     except InputError:
