@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.printable import printable
 from liftrl.rewards.base.stored_files import HELD_OUT_FILE, PROBE_FILE
 from liftrl.scripts import sampling_flags as flags
 from liftrl.scripts.judge_flags import add_judge_flags, labeller_from_flags, print_judge_usage
@@ -15,6 +16,8 @@ from liftrl.scripts.trace_flags import add_trace_flags
 if TYPE_CHECKING:
     from liftrl.eval.probe.linear import Readings
     from liftrl.rewards.files.traces import TraceRow
+    from liftrl.train.sampling.codec import Codec
+    from liftrl.train.sampling.context import Prompt
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
     _refuse_to_replace(output, args)
     rows = random_rows(str(source), args, args.max_traces)
     labeller = labeller_from_flags(args)
+    codec = flags.codec_from_flags(args, run, model, base_model)
+    prompts = _prompts(args, model, base_model, run, codec, rows)
     labelled = annotate_rows(rows, labeller, regrade=args.regrade, relabel=bool(args.judge_model), workers=args.workers)
     annotations = [annotation for _, annotation in labelled]
     print_judge_usage(labeller)
@@ -58,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     from liftrl.rewards.records import FORMAT_VERSION
 
     table = TraceTable.from_annotations([row.problem_id for row in rows], annotations, [None] * len(rows))
-    readings = _read(args, model, base_model, run, rows, table.prompt)
+    readings = _read(args, model, base_model, run, codec, rows, prompts, table.prompt)
     targets = tqdm({"correct": table.correct, **table.behaviors}.items(), unit=" labels", leave=False, disable=None)
     result = {
         "format_version": FORMAT_VERSION,
@@ -81,8 +86,42 @@ def _refuse_to_replace(output: Path, args: argparse.Namespace) -> None:
         raise InputError(f"{output} is already there. Give another --output_dir, or add --overwrite.")
 
 
+def _prompts(
+    args: argparse.Namespace, name: str, base: str | None, run: Path | None, codec: "Codec", rows: list["TraceRow"]
+) -> list["Prompt"]:
+    """Each row's prompt as the model reads it. Those that fill its context are refused, before any work is done."""
+    from liftrl.eval.runs.backend import Backend
+    from liftrl.train.prompts import with_system_prompt
+    from liftrl.train.sampling.context import named, too_long
+
+    pictures = _held_out_images(run) if codec.takes_images and args.traces is None else {}
+    as_turn = codec.chats and not args.plain_prompts and args.traces is not None
+    prompts: list[Prompt] = [
+        (
+            row.place,
+            with_system_prompt(row.prompt, None) if as_turn and row.prompt else row.prompt or "",
+            pictures.get(row.problem_id) or row.images,
+        )
+        for row in rows
+    ]
+    context = Backend(**flags.hub_options(args, run)).context(name, base)
+    if context and (long := too_long((each for each in prompts if each[1]), codec, context - 1, context)):
+        raise InputError(
+            f"The model's context of {context:,} tokens has no room for a trace after {named(long, context)}. Remove "
+            "these rows, or use a model with a longer context."
+        )
+    return prompts
+
+
 def _read(
-    args: argparse.Namespace, name: str, base: str | None, run: Path | None, rows: list["TraceRow"], prompt_N: Any
+    args: argparse.Namespace,
+    name: str,
+    base: str | None,
+    run: Path | None,
+    codec: "Codec",
+    rows: list["TraceRow"],
+    prompts: list["Prompt"],
+    prompt_N: Any,
 ) -> "Readings":
     import numpy as np
     from tqdm import tqdm
@@ -90,26 +129,22 @@ def _read(
     from liftrl.eval.probe.hidden_states import read_states
     from liftrl.eval.probe.linear import Readings
     from liftrl.rewards.parsing.messages import completion_text
-    from liftrl.train.prompts import with_system_prompt
     from liftrl.train.sampling.models import load_model
 
-    codec = flags.codec_from_flags(args, run, name, base)
-    pictures = _held_out_images(run) if codec.takes_images and args.traces is None else {}
-    as_turn = codec.chats and not args.plain_prompts and args.traces is not None
     model, _ = load_model(name, base, **flags.hub_options(args, run))
-    states, tokens, cut = [], [], 0
-    for row in tqdm(rows, unit=" traces", leave=False, disable=None):
-        prompt = with_system_prompt(row.prompt, None) if as_turn and row.prompt else row.prompt
-        text, images = completion_text(row.completion), pictures.get(row.problem_id) or row.images
+    states, tokens, cut = [], [], []
+    for row, (_, prompt, images) in zip(tqdm(rows, unit=" traces", leave=False, disable=None), prompts, strict=True):
+        text = completion_text(row.completion)
         try:
             states_LD, ids, whole = read_states(model, codec, prompt, text, images, args.max_tokens)
         except InputError as error:
             raise InputError(f"{row.place}: {error}") from None
         states.append(states_LD)
         tokens.append(ids)
-        cut += not whole
+        cut += [row.place] * (not whole)
     if cut:
-        print(f"{cut} traces were read only up to --max_tokens, or the model's context.", file=sys.stderr)
+        which = printable("; ".join(cut[:10] + ["..."] * (len(cut) > 10)))
+        print(f"{len(cut)} traces were read only up to --max_tokens, or the model's context: {which}", file=sys.stderr)
     return Readings(np.stack(states), tokens, prompt_N)
 
 

@@ -1,11 +1,10 @@
 """`liftrl study`: test whether a second look helps a model, before training on it."""
 
 import argparse
-from contextlib import closing
 from pathlib import Path
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.stored_files import STUDY_FILE, STUDY_FOLDER, STUDY_TRACES_FILE
+from liftrl.rewards.base.stored_files import STUDY_FILE, STUDY_FOLDER
 from liftrl.scripts import sampling_flags as flags
 from liftrl.train.run.lock import locked
 
@@ -14,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a hub id, a model's or adapter's folder, or a run folder")
     add("--output_dir", type=Path, metavar="DIR", help="default, for a run folder: MODEL/study")
-    add("--overwrite", action="store_true", help="replace a study that is there")
+    add("--overwrite", action="store_true", help="replace a finished study, or an unfinished one with other settings")
     add("--cues", nargs="+", metavar="CUE", help="names of built-in cues, or your own text (default: all built-in)")
     add("--style", choices=("continue", "turn", "rewind"), action="append", help="default: continue; can be repeated")
     add("--entropy_over", choices=("both", "thinking", "answer"), default="both")
@@ -24,13 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from liftrl.eval.runs.checkpoints import locate_model
+    from liftrl.eval.runs.checkpoints import adapter_base, locate_model
 
     model, base_model, run = locate_model(args.model, args.base_model)
     directory = args.output_dir or (run and run / STUDY_FOLDER)
     if directory is None:
         raise InputError("There is no run folder to write to. Name a folder with --output_dir.")
-    rows = flags.problems_from_flags(args, run)
+    verifier = flags.verifier_from_flags(args, run)
+    rows = flags.problems_from_flags(args, run, verifier)
     sampling = flags.sampling_from_flags(args, run, args.temperature)
     if sampling.samples < 2 or sampling.temperature == 0:
         raise InputError(
@@ -42,9 +42,11 @@ def run(args: argparse.Namespace) -> int:
             raise InputError(f"{directory} already holds a study. Give another --output_dir, or add --overwrite.")
 
         from liftrl.eval.report import write_report
-        from liftrl.eval.study.run import SecondLook, study
+        from liftrl.eval.runs.saved.model import SavedModel
+        from liftrl.eval.runs.saved.profile import Profile
+        from liftrl.eval.study.passes import Design
+        from liftrl.eval.study.run import study
         from liftrl.eval.study.terminal import study_text
-        from liftrl.rewards.base.atomic import write_json, write_jsonl
         from liftrl.train.prompts import SYSTEM_PROMPT
         from liftrl.train.reconsider.styles import CUES, Style
 
@@ -52,15 +54,12 @@ def run(args: argparse.Namespace) -> int:
         styles: list[Style] = list(dict.fromkeys(args.style or ["continue"]))
         if "turn" in styles and not codec.chats:
             raise InputError(f"{model} has no chat template, so it cannot take a new turn. Use --style continue.")
-        problems = flags.prompted(rows, args, run, codec, fallback=SYSTEM_PROMPT)
-        look = SecondLook(args.entropy_over, args.second_max_tokens or sampling.max_tokens)
+        problems = flags.prompted(rows, args, run, codec, SYSTEM_PROMPT, verifier)
         cues = list(dict.fromkeys(args.cues or CUES))
-        with closing(flags.backend_from_flags(args, run)) as backend:
-            result, traces = study(
-                problems, backend.open(model, base_model, codec), codec, sampling, cues, styles, look
-            )
-        write_jsonl(directory / STUDY_TRACES_FILE, traces)
-        write_json(directory / STUDY_FILE, {**result, "model": model})
+        design = Design(sampling, cues, styles, args.entropy_over, args.second_max_tokens or sampling.max_tokens)
+        saved = SavedModel(model, base_model or adapter_base(Path(model)), flags.hub_options(args, run), Profile())
+        backend = flags.backend_from_flags(args, run)
+        result = study(directory, saved, backend, codec, problems, design, verifier, args.overwrite)
     print(study_text(result), end="\n\n")
     print(f"Report: {write_report(directory)}")
     return 0

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ from liftrl.train.run.lock import locked
 if TYPE_CHECKING:
     from liftrl.eval.drift.track import Tracker
     from liftrl.eval.runs.checkpoints import Checkpoint
+    from liftrl.rewards.grading import Verifier
 
 
 Rows = list[dict[str, Any]]
@@ -51,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--watch", action="store_true", help="wait for new checkpoints until the run ends")
     add("--poll_seconds", type=fraction, default=30, metavar="S", help="between looks, with --watch")
-    add("--lift_reference", "--lift-reference", choices=("baseline", "paper"), default="baseline")
+    add("--lift_reference", "--lift-reference", choices=("evidence", "baseline", "paper"), help="default: the run's")
     add("--aha_thresholds", type=fraction, nargs=3, default=(), metavar="DELTA", help="default: 0.13 0.13 0")
     add("--report_to", choices=("wandb", "none"), default="wandb", help="W&B is offline without a login")
     flags.add_sampling_flags(parser)
@@ -67,7 +69,8 @@ def run(args: argparse.Namespace) -> int:
     if (run / TRAINER_STATE_FILE).exists() and run.name.startswith(CHECKPOINT_PREFIX):
         raise InputError(f"{run} is one checkpoint. Give the run's folder, {run.parent}.")
     judge_sample_from_flags(args)
-    sets = _read_sets(args)
+    verifier = flags.verifier_from_flags(args, run)
+    sets = _read_sets(args, verifier)
     tracker = None
     named: set[str] = set()
     with ExitStack() as cleanup:
@@ -93,7 +96,9 @@ def run(args: argparse.Namespace) -> int:
             time.sleep(args.poll_seconds)
 
 
-def _read_sets(args: argparse.Namespace) -> dict[str | None, tuple[Rows, argparse.Namespace]]:
+def _read_sets(
+    args: argparse.Namespace, verifier: "Verifier | None"
+) -> dict[str | None, tuple[Rows, argparse.Namespace]]:
     """Each set's rows, and the flags as they apply to it. --dataset_name takes the place of all the run's own."""
     from liftrl.eval.runs.files import stored_sets
     from liftrl.train.config.drift import check_set_names
@@ -103,13 +108,17 @@ def _read_sets(args: argparse.Namespace) -> dict[str | None, tuple[Rows, argpars
     check_set_names([*(name for name, _ in args.set), *(name for name in own if name and name not in given)], "--set")
     sets: dict[str | None, tuple[Rows, argparse.Namespace]] = {}
     if args.dataset_name or not (own or given):
-        sets[None] = flags.problems_from_flags(args, args.run), args
-    sets |= {name: (flags.problems_from_flags(args, folder), args) for name, folder in own.items() if name not in given}
+        sets[None] = flags.problems_from_flags(args, args.run, verifier), args
+    sets |= {
+        name: (flags.problems_from_flags(args, folder, verifier), args)
+        for name, folder in own.items()
+        if name not in given
+    }
     # These flags describe the unnamed set's source, and another is read by its own columns.
     unset = {key: None for key in vars(args) if key.startswith("dataset_") or key.endswith(("_column", "encoding"))}
     for name, source in given.items():
         its_args = argparse.Namespace(**vars(args) | unset | {"dataset_name": source})
-        sets[name] = flags.problems_from_flags(its_args, None), its_args
+        sets[name] = flags.problems_from_flags(its_args, None, verifier), its_args
     return sets
 
 
@@ -122,6 +131,7 @@ def _tracker(
     from liftrl.eval.runs.checkpoints import find_base_model
 
     run, labeller = args.run, labeller_from_flags(args)
+    verifier = flags.verifier_from_flags(args, run)  # With --watch, the run may have said more of itself by now.
     base_model = args.base_model or find_base_model(run)
     if base_model is None:
         raise InputError(f"Nothing in {run} names the model that training started from. Give it with --base_model.")
@@ -131,19 +141,35 @@ def _tracker(
 
     from liftrl.eval.drift.track import Tracker
     from liftrl.eval.runs.false_steps import step_checker
-    from liftrl.eval.runs.saved.from_run import run_config
+    from liftrl.eval.runs.files import read_drift_settings, set_folder, stored_sets, track_folders
+    from liftrl.eval.runs.saved.from_run import evaluated_with, run_config
     from liftrl.train.wandb_run import finish_run
 
-    backend = flags.backend_from_flags(args, run)
+    # Where no flag says otherwise, a folder keeps the settings that it began with, and a new one takes the run's.
+    tracked = {
+        name: read_drift_settings(folder)
+        for one in track_folders(directory).values()
+        for name, folder in stored_sets(one).items()
+    }
+    began = next(iter(tracked.values()), None)
+    defaults = began or evaluated_with(run) or run_config(run).get("drift") or {}
+    backend = flags.backend_from_flags(args, run, began.get("filters", {}) if began else None)
     cleanup.callback(backend.close)
     if args.report_to == "wandb":
         cleanup.callback(finish_run)
     codec = flags.codec_from_flags(args, run, str(latest.path), base_model)
-    problems = {name: flags.prompted(*one, run, codec, fallback=None) for name, one in sets.items()}
+    problems = {name: flags.prompted(*one, run, codec, None, verifier) for name, one in sets.items()}
     samplings = [flags.sampling_from_flags(args, run, each) for each in dict.fromkeys(args.temperatures or [None])]
+    if args.seed is None:
+        samplings = [replace(each, seed=defaults.get("seed", 0)) for each in samplings]
+    limits: dict[str | None, int] = {}
+    for name, own in problems.items():
+        evaluated = tracked.get(name) or read_drift_settings(set_folder(run, name))
+        limits[name] = args.max_tokens or evaluated.get("max_tokens") or samplings[0].max_tokens
+        backend.require_room(str(latest.path), base_model, codec, own, limits[name])
     print(
         f"Tracking {run} from {base_model}: {sum(map(len, problems.values()))} problems, "
-        f"{samplings[0].samples} samples each, up to {samplings[0].max_tokens} tokens.",
+        f"{samplings[0].samples} samples each, up to {max(limits.values())} tokens.",
         file=sys.stderr,
     )
     return Tracker(
@@ -155,7 +181,9 @@ def _tracker(
         labeller=labeller,
         codec=codec,
         backend=backend,
-        lift_reference=args.lift_reference,
+        lift_reference=args.lift_reference or defaults.get("lift_reference") or "evidence",
+        verifier=verifier,
+        limits=limits,
         to_wandb=args.report_to == "wandb",
         judge_sample=args.judge_sample,
         on_row=_print_progress,

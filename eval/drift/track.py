@@ -4,7 +4,7 @@ import itertools
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from liftrl.eval.runs.files import (
 from liftrl.rewards.base.atomic import write_json
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.stored_files import FINAL_FOLDER, WANDB_RUN_FILE, read_stored
+from liftrl.rewards.grading import Verifier
 from liftrl.rewards.records import FORMAT_VERSION, Labeller
 from liftrl.rewards.scorers.chosen import Chosen
 from liftrl.train import wandb_run
@@ -59,12 +60,14 @@ class Tracker:
     labeller: Labeller
     codec: Codec  # One for all steps: a run may have trained with another template than its base's.
     backend: Backend
-    lift_reference: str = "baseline"
+    lift_reference: str = "evidence"
     to_wandb: bool = False
     on_row: Callable[[float, Mapping[str, Any]], None] = lambda temperature, row: None
     checker: Chosen | None = None  # Of false steps.
     sets: Mapping[str, Sequence[Problem]] = field(default_factory=dict)
     judge_sample: float | None = None  # The share of traces that `labeller` labels, to correct the rules.
+    verifier: Verifier | None = None  # Grades in place of the gold answers.
+    limits: Mapping[str | None, int] = field(default_factory=dict)  # A set's own `max_tokens`.
     _logs: dict[_Series, DriftLog] = field(default_factory=dict, init=False)
     _said: set[tuple[str | None, str]] = field(default_factory=set, init=False)
 
@@ -123,14 +126,18 @@ class Tracker:
                 yield from read_traces(folder, row["step"])
 
     def _settings(self, name: str | None, temperature: float) -> dict[str, Any]:
-        labelling = self.labeller, self.lift_reference, self.judge_sample, self.codec.tags
+        labelling = self.labeller, self.lift_reference, self.judge_sample, self.codec.tags, self.verifier
         return {
-            **describe(self._problems[name], self.samplings[0], *labelling),
+            **describe(self._problems[name], self._sampling(name, self.samplings[0]), *labelling),
             "temperature": temperature,
             "base_model": self._base_name(),
             "backend": self.backend.name,
             "chat_template_kwargs": self.codec.chat_template_kwargs,
+            **({"filters": self.backend.filters} if self.backend.filters else {}),
         }
+
+    def _sampling(self, name: str | None, shared: Sampling) -> Sampling:
+        return replace(shared, max_tokens=self.limits.get(name, shared.max_tokens))
 
     def _stored(self, name: str | None) -> dict[Path, DriftLog | None]:
         """A set's evaluations so far. Other temperatures must agree too: the shift analyses pool them all."""
@@ -162,7 +169,7 @@ class Tracker:
             logger.warning("%s is skipped: the run removed it before its turn came.", checkpoint.path)
             return False
         for series in waiting:
-            problems, sampling, log = self._problems[series.name], series.sampling, self._logs[series]
+            problems, sampling, log = self._problems[series.name], self._sampling(*series), self._logs[series]
             traces = evaluate(
                 problems,
                 sampler,
@@ -173,6 +180,7 @@ class Tracker:
                 None,
                 self.checker,
                 self.judge_sample,
+                self.verifier,
             )
             log.drop(checkpoint.step)
             row, warnings = log.add(traces, () if self._place(series) else checkpoint.log_history)

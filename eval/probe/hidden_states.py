@@ -8,10 +8,12 @@ from typing import Any
 import torch
 
 from liftrl.eval.stats.table import Floats
-from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.records import Text
 from liftrl.train.sampling.codec import Codec
+from liftrl.train.sampling.context import context_length, limits_within
 from liftrl.train.sampling.sampler import Request
+
+_LONGEST_TOKEN = 64  # Characters, on average over a trace. It spares tokenizing all of a trace of megabytes.
 
 
 def read_states(
@@ -22,12 +24,10 @@ def read_states(
     prompt_ids = request.ids
     # A stored trace repeats the thinking tag that its prompt ends with.
     opening = codec.opening(prompt_ids)
-    context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or len(prompt_ids) + max_tokens
-    if len(prompt_ids) >= context:
-        raise InputError(f"The prompt fills the model's {context} positions. Leave the row out, or use another model.")
-    ids = codec.tokens(completion.removeprefix(opening))
-    limit = min(max_tokens, context - len(prompt_ids))
-    whole, ids = len(ids) <= limit, ids[:limit] or codec.eos_ids[:1]
+    [limit] = limits_within(context_length(model.config), [len(prompt_ids)], max_tokens)
+    text = completion.removeprefix(opening)
+    ids = codec.tokens(text[: limit * _LONGEST_TOKEN])
+    whole, ids = len(ids) <= limit and len(text) <= limit * _LONGEST_TOKEN, ids[:limit] or codec.eos_ids[:1]
     inputs = codec.model_inputs([replace(request, ids=prompt_ids + ids)], model.device)
     plain = model.get_base_model() if hasattr(model, "get_base_model") else model
     if "logits_to_keep" in inspect.signature(plain.forward).parameters:

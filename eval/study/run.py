@@ -1,132 +1,136 @@
 """A reconsideration study: would a second look help this model, and under which gate?"""
 
-import itertools
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+import inspect
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
-import numpy as np
+import msgspec
+from tqdm import tqdm
 
-from liftrl.eval.runs.evaluation import Problem, Sampling, storable
-from liftrl.eval.study.recommendation import recommend
-from liftrl.eval.study.statistics import Arm, Attempts, Outcomes, bin_rows, policy_rows
-from liftrl.rewards.checkers import check
-from liftrl.rewards.records import FORMAT_VERSION, Trace
-from liftrl.train.reconsider.gate import mean_entropy
-from liftrl.train.reconsider.styles import Style, reconsider
+from liftrl.eval.runs.backend import Backend
+from liftrl.eval.runs.evaluation import Problem, storable, storable_columns
+from liftrl.eval.runs.saved.identity import digest, hash_of, identity
+from liftrl.eval.runs.saved.model import SavedModel
+from liftrl.eval.study.passes import Design, StudiedSample, sample_passes
+from liftrl.eval.study.result import study_result, trace_rows
+from liftrl.rewards.base.atomic import write_json, write_jsonl
+from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.stored_files import STUDY_FILE, STUDY_TRACES_FILE, read_stored_rows
+from liftrl.rewards.grading import Verifier
+from liftrl.rewards.records import FORMAT_VERSION
 from liftrl.train.sampling.codec import Codec
-from liftrl.train.sampling.sampler import Sample, Sampler
 
-WORRYING_SHARE = 0.2
-
-
-@dataclass(frozen=True, slots=True)
-class SecondLook:
-    """What the study holds fixed. The fields are `reconsider:` keys."""
-
-    entropy_over: Literal["both", "thinking", "answer"]
-    max_tokens: int
-
-
-@dataclass(frozen=True, slots=True)
-class _Attempt:
-    completion: str
-    correct: bool
-    tokens: int
-    finished: bool
-    answered: bool
+# An unfinished study: a line with its settings, and then a line for each batch of problems.
+PARTIAL_FILE = "study.partial.jsonl"
 
 
 def study(
-    problems: Sequence[Problem],
-    sampler: Sampler,
+    directory: Path,
+    model: SavedModel,
+    backend: Backend,
     codec: Codec,
-    sampling: Sampling,
-    cues: Sequence[str],
-    styles: Sequence[Style],
-    look: SecondLook,
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """Give every first pass every cue in every style. Returns `study.json`'s content, and a row for each first pass."""
+    problems: Sequence[Problem],
+    design: Design,
+    verifier: Verifier | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Give every first pass every cue in every style, going on where an unfinished study in `directory` ends.
+
+    Returns `study.json`'s content. Hold the folder's lock meanwhile.
+    """
     problems = list({problem.id: problem for problem in problems}.values())  # A repeat is no new evidence.
-    shape = len(problems), sampling.samples
-    repeated = [problem for problem in problems for _ in range(sampling.samples)]
-    encoded = [codec.encode(problem.prompt, problem.images) for problem in problems]
-    requests = [request for request in encoded for _ in range(sampling.samples)]
+    backend.require_room(model.path, model.base, codec, problems, design.sampling.max_tokens)
+    partial, settings = directory / PARTIAL_FILE, _settings(model, backend, codec, problems, design, verifier)
+    samples = _resumed(partial, settings, overwrite)
+    done, size = len(samples) // design.sampling.samples, max(backend.samples_at_once // design.sampling.samples, 1)
+    if done:
+        print(f"Resuming after {done} of {len(problems)} problems.", file=sys.stderr)
+    if done < len(problems):
+        with closing(backend), tqdm(total=len(problems), initial=done, unit=" problems", disable=None) as bar:
+            sampler = backend.open(model.path, model.base, codec)
+            for start in range(done, len(problems), size):
+                batch = problems[start : start + size]
+                new = sample_passes(batch, start, sampler, codec, design, verifier)
+                if not start:
+                    write_jsonl(partial, [{"format_version": FORMAT_VERSION, "settings": settings}])
+                _append(partial, new)
+                samples += new
+                bar.update(len(batch))
+                if bar.disable:  # A log gets whole lines.
+                    print(f"Studied {start + len(batch)} of {len(problems)} problems.", file=sys.stderr, flush=True)
 
-    def graded(problem: Problem, trace: Trace, sample: Sample) -> _Attempt:
-        correct = bool(check(trace, problem.gold).correct)
-        answered = trace.answer is not None or trace.abstains
-        return _Attempt(trace.text, correct, len(sample.ids), codec.finished(sample.ids), answered)
+    result = study_result(samples, design) | {"model": model.path}
+    result |= {name: settings[name] for name in ("filters", "correctness", "right_at") if settings.get(name)}
+    (directory / STUDY_FILE).unlink(missing_ok=True)  # An earlier study's must never stand beside these traces.
+    write_jsonl(directory / STUDY_TRACES_FILE, trace_rows(problems, samples, design))
+    write_json(directory / STUDY_FILE, result)
+    partial.unlink()
+    return result
 
-    def attempts(each: Sequence[_Attempt]) -> Attempts:
-        correct_PS, tokens_PS = np.array([(one.correct, one.tokens) for one in each], dtype=float).T.reshape(2, *shape)
-        return Attempts(correct_PS, tokens_PS)
 
-    samples = sampler.sample(requests, sampling.max_tokens, temperature=sampling.temperature, seed=sampling.seed)
-    firsts, entropies = [], []
-    for problem, request, sample in zip(repeated, requests, samples, strict=True):
-        read = codec.read(request, sample.ids, problem.prompt)
-        firsts.append(graded(problem, read.trace, sample))
-        entropies.append(mean_entropy(read, sample, look.entropy_over))
-    seconds: dict[Arm, list[_Attempt]] = {}
-    for cue, style in itertools.product(cues, styles):
-        # Another seed than the first passes', whose draws a second pass would otherwise repeat.
-        passes = reconsider(
-            sampler,
-            codec,
-            requests,
-            samples,
-            cue=cue,
-            style=style,
-            max_tokens=look.max_tokens,
-            temperature=sampling.temperature,
-            seed=sampling.seed + 1,
-        )
-        seconds[Arm(cue, style)] = [
-            graded(problem, second.read(codec, problem.prompt).trace, second.sample)
-            for problem, second in zip(repeated, passes, strict=True)
-        ]
-
-    outcomes = Outcomes(
-        attempts(firsts), np.reshape(entropies, shape), {arm: attempts(each) for arm, each in seconds.items()}
-    )
-    result = {
-        "format_version": FORMAT_VERSION,
-        "problems": len(problems),
-        "sampling": asdict(sampling),
-        "second_look": {"style": styles[0] if len(styles) == 1 else list(styles), **asdict(look)},
-        "accuracy": float(outcomes.first.correct_PS.mean()),
-        "recommendation": recommend(outcomes, asdict(look), sampling.seed),
-        "warnings": _warnings(firsts, seconds),
-        "policies": policy_rows(outcomes),
-        "bins": bin_rows(outcomes),
+def _settings(
+    model: SavedModel,
+    backend: Backend,
+    codec: Codec,
+    problems: Sequence[Problem],
+    design: Design,
+    verifier: Verifier | None,
+) -> dict[str, Any]:
+    """All that the passes depend on. The batch size is not among it, so that it can be lowered after a crash."""
+    asked = asdict(design)
+    settings = {
+        **identity(model, codec, backend.engine_args),
+        "problems": hash_of([(each.id, storable(each.prompt), each.gold) for each in problems]),
+        "images": digest(image.tobytes() for each in problems for image in each.images),
+        "tags": hash_of(codec.tags),
+        "chat_template_kwargs": hash_of(codec.chat_template_kwargs),
+        "backend": backend.name,
+        "filters": backend.filters,
+        **asked.pop("sampling"),
+        **asked,
     }
-    rows = [
-        {
-            "format_version": FORMAT_VERSION,
-            "problem_id": problem.id,
-            "prompt": storable(problem.prompt),
-            "answer": problem.gold.answer,
-            "entropy": entropies[index],
-            **asdict(firsts[index]),
-            "second_passes": [arm._asdict() | asdict(each[index]) for arm, each in seconds.items()],
+    if verifier:
+        module = inspect.getmodule(getattr(verifier.function, "func", verifier.function))
+        source = getattr(module, "__file__", None)
+        settings |= {
+            "correctness": verifier.name,
+            "right_at": verifier.right_at,
+            "correctness_code": source and digest([Path(source).read_bytes()]),
+            "columns": hash_of([storable_columns(each.row) for each in problems]),
         }
-        for index, problem in enumerate(repeated)
-    ]
-    return result, rows
+    return settings
 
 
-def _warnings(firsts: Sequence[_Attempt], seconds: dict[Arm, list[_Attempt]]) -> list[str]:
-    warnings = []
-    if (cut_off := np.mean([not each.finished for each in firsts])) > WORRYING_SHARE:
-        warnings.append(
-            f"{cut_off:.0%} of first passes ran into the token limit, so a second pass may gain just by having more "
-            "room. Raise --max_tokens."
+def _resumed(partial: Path, settings: Mapping[str, Any], overwrite: bool) -> list[StudiedSample]:
+    """The samples so far. A last line that a crash tore is cut off."""
+    anew = "or add --overwrite to start anew."
+    try:
+        head, *batches = read_stored_rows(partial, appended=True) or [{"settings": settings}]
+        began_with = dict(head["settings"])
+        samples = msgspec.convert([each for batch in batches for each in batch["samples"]], list[StudiedSample])
+    except (InputError, KeyError, TypeError, msgspec.ValidationError) as error:
+        if overwrite:
+            return []
+        raise InputError(f"{partial} cannot be resumed ({error}). Restore it, {anew}") from None
+    if changed := [name for name in {**began_with, **settings} if began_with.get(name) != settings.get(name)]:
+        if overwrite:
+            return []
+        raise InputError(
+            f"{partial.parent} holds an unfinished study that was made with other settings ({', '.join(changed)}). "
+            f"Undo the change to resume it, give another --output_dir, {anew}"
         )
-    for arm, passes in seconds.items():
-        if (silent := np.mean([not each.answered for each in passes])) > WORRYING_SHARE:
-            warnings.append(
-                f"{silent:.0%} of second passes after the cue {arm.cue!r} in the style {arm.style} gave no answer, and "
-                "count as wrong, as they do in training. Try another --style, or raise --second_max_tokens."
-            )
-    return warnings
+    if samples:
+        os.truncate(partial, partial.read_bytes().rindex(b"\n") + 1)
+    return samples
+
+
+def _append(partial: Path, samples: Sequence[StudiedSample]) -> None:
+    with partial.open("ab") as file:
+        file.write(msgspec.json.encode({"samples": samples}) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())

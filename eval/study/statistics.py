@@ -40,7 +40,7 @@ class Attempts:
 class Outcomes:
     first: Attempts
     entropy_PS: Floats
-    second: dict[Arm, Attempts]
+    second: dict[Arm, Attempts]  # Whether the answer that stands afterwards is right, and the second pass's tokens.
 
     def edges(self) -> Floats:
         """The entropies that bound the bins, from the least to the greatest."""
@@ -101,7 +101,7 @@ def mean_change(change_PS: Floats, counted_PS: Mask | None = None) -> Estimate:
 
 
 def policy_rows(outcomes: Outcomes) -> list[dict[str, Any]]:
-    """A row for each policy and arm. The gate is the hook's default, the top fifth; gains are over all rollouts."""
+    """A row for each policy and arm. The gate is the top fifth of entropy, and gains are over all rollouts."""
     top_PS = outcomes.band(BINS - 1, BINS)
     all_PS = np.ones_like(top_PS)
     fresh = outcomes.first.others()

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sys
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -10,12 +12,15 @@ from peft import LoraConfig
 from tiny import tiny_model_dir, tiny_problems, tiny_trainer
 from wandb_file import read_history, wandb_files
 
+from liftrl.eval import DriftCallback
 from liftrl.eval.runs.checkpoints import find_base_model
-from liftrl.eval.runs.files import read_drift, read_traces
+from liftrl.eval.runs.files import read_drift, read_drift_settings, read_traces
+from liftrl.rewards import LiftReward
 from liftrl.rewards.base.atomic import write_jsonl
 from liftrl.rewards.parsing.trace import parse_trace
 from liftrl.scripts import track as track_script
 from liftrl.scripts.main import main
+from liftrl.train import LiftGRPOTrainer
 from liftrl.train.run.lock import locked
 
 SMALL = ["--samples", "2", "--max_tokens", "64"]
@@ -164,6 +169,66 @@ def test_bad_input_gets_its_fix(lora_run, words, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("command", ["track", "study", "probe"])
+def test_prompts_longer_than_the_context_are_named_before_weights_are_loaded(run, command, capsys, monkeypatch):
+    monkeypatch.setattr("transformers.PreTrainedModel.from_pretrained", None)
+    lengths = {"short": 9, "tight": 1000, "long": 1500, "huge": 300_000}
+    rows = [{"problem_id": name, "prompt": "1" * n, "answer": "1", "completion": "1"} for name, n in lengths.items()]
+    write_jsonl(run / "long.jsonl", rows)
+    flags = [*SMALL, "--system_prompt", "none", "--dataset_name"] * (command != "probe")
+    assert main([command, str(run), *flags, str(run / "long.jsonl")]) == 2
+    error = capsys.readouterr().err
+    assert "(1,502 tokens)" in error and "(over 1,024 tokens)" in error and "short'" not in error
+    assert ("'tight' (1,002 tokens)" in error) == (command != "probe")
+
+
+def test_track_samples_and_grades_as_the_runs_own_drift_did(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", [str(tmp_path), *sys.path])
+    Path("tracked_verifier.py").write_text(
+        "def as_wanted(completions, wanted, **_):\n    return [0.5 * each for each in wanted]\n"
+    )
+    name, run = "tracked_verifier.as_wanted", tmp_path / "run"
+    train, held_out = (
+        [{"prompt": row["prompt"], "wanted": n % 2} for n, row in enumerate(tiny_problems(4, held_out=held))]
+        for held in (False, True)
+    )
+    tiny_trainer(
+        run,
+        LiftGRPOTrainer,
+        {"save_strategy": "steps", "save_steps": 1, "max_steps": 1, "top_k": 1, "max_completion_length": 12},
+        train,
+        reward_funcs=LiftReward(correctness=name, right_at=0.5),
+        callbacks=[DriftCallback(held_out, samples=2, seed=7), DriftCallback(held_out, name="brief", max_tokens=3)],
+        peft_config=LoraConfig(r=2, target_modules="all-linear"),
+    ).train()
+    del sys.modules["tracked_verifier"]
+    for command in ("track", "study"):
+        assert main([command, str(run)]) == 2 and "--correctness" in capsys.readouterr().err
+    assert "tracked_verifier" not in sys.modules
+
+    assert main(["track", str(run), "--report_to", "none", "--correctness", name]) == 0
+    folder = run / "track/temperature-1"
+    settings = read_drift_settings(folder)
+    assert [settings[key] for key in ("filters", "seed", "lift_reference")] == [{"top_k": 1}, 7, "evidence"]
+    assert [row["accuracy"] for row in read_drift(folder)] == [0.5, 0.5]
+    assert [row.completion for row in read_traces(folder, 1)] == [row.completion for row in read_traces(run, 1)]
+    assert {row.tokens for row in read_traces(folder / "sets/brief", 1)} == {3}
+
+
+def test_a_track_folder_keeps_the_settings_that_it_began_with(run, capsys):
+    assert track(run, "--top_p", "0.5", "--seed", "3", "--lift_reference", "paper") == 0
+    assert track(run) == 0
+    assert track(run, "--top_p", "1") == 2 and "filters was {'top_p': 0.5}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("words", ["track {run}", "study {run}", "study {run}/checkpoint-2 --output_dir {run}/study"])
+def test_a_run_with_tools_is_not_sampled_without_them(run, words, capsys):
+    state = json.loads((path := run / "checkpoint-2/trainer_state.json").read_text())
+    path.write_text(json.dumps(state | {"log_history": [{"step": 2, "tools/call_frequency": 1.0}]}))
+    assert main(words.format(run=run).split()) == 2 and "tools or an environment" in capsys.readouterr().err
+
+
 def test_a_study_counts_the_passes_that_it_stores_and_is_not_overwritten(run, capsys):
     def stored_passes():
         return [json.loads(line) for line in (run / "study/study_traces.jsonl").read_text().splitlines()]
@@ -181,10 +246,11 @@ def test_a_study_counts_the_passes_that_it_stores_and_is_not_overwritten(run, ca
     study = json.loads((run / "study/study.json").read_text())
     always = study["policies"][-1]
     assert (always["policy"], always["cue"], always["style"]) == ("always", "Check it.", "rewind")
-    pairs = [(row, row["second_passes"][3]) for row in stored_passes()]
+    seconds = [row["second_passes"][3] for row in stored_passes()]
+    pairs = [(row, one if one["answered"] else row) for row, one in zip(stored_passes(), seconds, strict=True)]
     assert 0 < always["right_to_wrong"] == pytest.approx(fmean(a["correct"] and not b["correct"] for a, b in pairs))
     assert always["accuracy"] == pytest.approx(fmean(second["correct"] for _, second in pairs))
-    assert always["extra_tokens"] == pytest.approx(fmean(second["tokens"] for _, second in pairs))
+    assert always["extra_tokens"] == pytest.approx(fmean(second["tokens"] for second in seconds))
     assert {row["policy"] for row in study["policies"]} == {"off", "entropy", "random", "resample", "always"}
     assert study["model"].endswith("checkpoint-2") and (run / "study/report.html").exists()
     assert "reconsider:\n  mode:" in capsys.readouterr().out

@@ -71,6 +71,27 @@ def test_track_starts_a_new_engine_for_each_full_checkpoint(tmp_path):
     assert [before, after] == track(full, "transformers", "--base_model", tiny_model_dir())
 
 
+def test_a_study_has_the_filters_asked_for_and_none_of_the_models_own(tmp_path, capsys):
+    model = shutil.copytree(tiny_model_dir(), tmp_path / "model")
+    own = json.loads((model / "generation_config.json").read_text())
+    own |= {"do_sample": True, "repetition_penalty": 5.0, "max_new_tokens": 2, "stop_strings": ["<think>"]}
+    (model / "generation_config.json").write_text(json.dumps(own))
+    write_jsonl(tmp_path / "problems.jsonl", tiny_problems(4, held_out=True))
+
+    def passes(name, backend, *words):
+        flags = ["--dataset_name", tmp_path / "problems.jsonl", "--output_dir", tmp_path / backend, "--top_k", 1]
+        flags += ["--system_prompt", "none", "--samples", 2, "--max_tokens", 32, "--cues", "verify", "x" * CONTEXT]
+        assert main(["study", *map(str, [name, *flags, "--backend", backend, *words])]) == 0
+        return [json.loads(line) for line in (tmp_path / backend / "study_traces.jsonl").read_text().splitlines()]
+
+    rows = passes(model, "vllm", *VLLM_FLAGS)
+    assert "Studied 4 of 4 problems." in capsys.readouterr().err
+    assert [row["completion"] for row in rows] == [
+        row["completion"] for row in passes(tiny_model_dir(), "transformers")
+    ]
+    assert {tuple(bool(one["tokens"]) for one in row["second_passes"]) for row in rows} == {(True, False)}
+
+
 def test_track_swaps_adapters_on_one_engine_and_decodes_as_transformers_does(run, tracked):
     completions, engines = tracked
     assert len(engines) == 1

@@ -116,7 +116,7 @@ def too_long(prompts: Iterable[Prompt], codec: Codec, most: int, context: int) -
 def named(prompts: Sequence[tuple[str, int | None]], context: int) -> str:
     """What `too_long` found, for a message."""
     each = [
-        f"{name!r:.80} ({f'{length:,}' if length else f'over {context:,}'} tokens)"
+        f"{name[-100:]!r} ({f'{length:,}' if length else f'over {context:,}'} tokens)"
         for name, length in prompts[:_NAMED_AT_MOST]
     ]
     more = f" and {len(prompts) - len(each):,} more" * (len(prompts) > len(each))
