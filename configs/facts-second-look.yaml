@@ -17,5 +17,5 @@ logging_steps: 1
 save_steps: 60
 
 reward: {variant: lift, alignment: references, references: {model: exact}, confidence_loss_weight: 0.02}
-reconsider: {mode: auto, max_tokens: 40}
+reconsider: {max_tokens: 40}
 drift: {problems: 250, samples: 4, every: 60}

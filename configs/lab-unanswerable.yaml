@@ -16,5 +16,5 @@ logging_steps: 10
 save_steps: 40
 
 reward: {variant: lift}
-reconsider: {mode: auto, max_tokens: 56}
+reconsider: {max_tokens: 56}
 drift: {problems: 400, samples: 4, every: 40, max_tokens: 96}

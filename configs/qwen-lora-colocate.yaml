@@ -25,5 +25,5 @@ max_completion_length: 512
 logging_steps: 1
 save_steps: 50
 
-reconsider: {mode: auto, max_tokens: 512}
+reconsider: {max_tokens: 512}
 drift: {problems: 500, samples: 4, every: 50}

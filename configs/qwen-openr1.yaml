@@ -23,4 +23,4 @@ per_device_train_batch_size: 8  # A whole group, so that any number of GPUs divi
 gradient_accumulation_steps: 8
 logging_steps: 1
 save_steps: 50
-reconsider: {mode: auto, style: turn, max_tokens: 800}
+reconsider: {style: turn, max_tokens: 800}

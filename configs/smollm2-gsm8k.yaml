@@ -17,5 +17,5 @@ max_completion_length: 160
 logging_steps: 1
 save_steps: 5
 
-reconsider: {mode: auto, max_tokens: 128}
+reconsider: {max_tokens: 128}
 drift: {problems: 16, samples: 2, every: 10}

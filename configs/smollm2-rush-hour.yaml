@@ -18,5 +18,5 @@ logging_steps: 1
 save_steps: 5
 
 reward: {partial_credit: 0.1}
-reconsider: {mode: auto, max_tokens: 48}
+reconsider: {max_tokens: 48}
 drift: {problems: 16, samples: 2, every: 10}

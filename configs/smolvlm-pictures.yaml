@@ -18,5 +18,5 @@ max_completion_length: 64
 logging_steps: 1
 save_steps: 5
 
-reconsider: {mode: auto, max_tokens: 64}
+reconsider: {max_tokens: 64}
 drift: {problems: 8, samples: 2, every: 10}

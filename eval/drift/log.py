@@ -231,8 +231,7 @@ def _reasoning(
 
 
 def _gives_no_answer(trace: EvaluatedSample) -> bool:
-    annotation = trace.annotation
-    return not annotation.correct and (annotation.answer is None or annotation.abstains)
+    return not trace.annotation.correct and not trace.answered
 
 
 def _give_up_rate(traces: Sequence[EvaluatedSample], baseline: Sequence[EvaluatedSample]) -> float:

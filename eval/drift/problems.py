@@ -9,7 +9,7 @@ from datasets import Dataset
 
 from liftrl.eval.runs.evaluation import Problem, gradable_problems, storable_columns
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.files.problems import SOURCE_ROW, read_problems
+from liftrl.rewards.files.problems import SOURCE_ROW, read_problems, told_apart
 from liftrl.rewards.grading import Verifier
 
 
@@ -36,7 +36,7 @@ class HeldOutSource:
             rows = self._rows or read_problems(self._source, gold=False)
         else:
             rows = self._with_gold(keep_source=has_environment)
-        return gradable_problems(rows, self._system_prompt, verifier)
+        return gradable_problems(told_apart(rows) if has_environment else rows, self._system_prompt, verifier)
 
     def _with_gold(self, keep_source: bool) -> list[dict[str, Any]]:
         try:

@@ -18,7 +18,7 @@ def require_run_room(config: RunConfig, codec: Codec, problems: Rows, held_out: 
     limit = grpo.get("max_completion_length", GRPOConfig.max_completion_length) or 1
     # Where TRL samples without the hook, only a colocated vLLM stops at the end of the context.
     by_trl = config.reconsider.mode == "off" and (
-        grpo.get("use_vllm") or grpo.get("use_transformers_continuous_batching")
+        grpo.get("use_vllm") or grpo.get("use_transformers_continuous_batching") or config.episodes
     )
     shortens = _colocated(grpo) or not by_trl
     require_room(row_prompts(problems), codec, context, limit, "max_completion_length", can_shorten=shortens)

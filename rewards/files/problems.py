@@ -1,6 +1,9 @@
 """Training and evaluation problems, from any source, under the column names that the trainer expects."""
 
-from collections.abc import Collection, Iterator, Mapping
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.fields.cells import read_statements, read_text
@@ -64,6 +67,22 @@ def read_problems(
     if not problems:
         raise InputError(f"{source_name(source)} has no rows. Give a data set with at least one problem.")
     return _uniform(problems, gold)
+
+
+def told_apart(rows: Sequence[Row]) -> list[Row]:
+    """The rows with an id for each set of columns, since an environment may pose its problem from any of them."""
+    shared = Counter(row["problem_id"] for row in rows)
+    return [
+        {**row, "problem_id": f"{row['problem_id']}/{columns_id(row)}"} if shared[row["problem_id"]] > 1 else row
+        for row in rows
+    ]
+
+
+def columns_id(row: Row) -> str:
+    """The same for rows whose columns are, but for the prompt, its images and the id."""
+    cells = {name: cell for name, cell in row.items() if name not in ("problem_id", "prompt", "images", SOURCE_ROW)}
+    text = json.dumps(cells, sort_keys=True, default=lambda cell: type(cell).__name__)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _only(row: Row, keep: Collection[str] | None) -> Row:

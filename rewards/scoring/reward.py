@@ -136,7 +136,8 @@ class LiftReward:
         self, arguments: Mapping[str, Any], view: TrainerView | None, by_step: bool = True, alone: bool = False
     ) -> ScoredBatch:
         """Grade and score a batch. `alone` leaves out the other ranks and the policy, so that it is no collective."""
-        verifier = self.verifier(view, [name for name, values in arguments.items() if values is not None])
+        filled = [name for name in (self.answer_column, "answer", "solution") if name and _filled(arguments.get(name))]
+        verifier = self.verifier(view, filled)
         batch, groups = read_arguments(arguments, view, self.tags, self.answer_column, verifier is None, alone)
         passed_on = {name: arguments[name] for name in _PASSED_ON if arguments.get(name) is not None}
         decoder, loop = (view.codec, view.loop) if view and verifier else (None, None)
@@ -195,6 +196,10 @@ class LiftReward:
 
 
 lift_reward = LiftReward()  # For `trl grpo --reward_funcs liftrl.rewards.lift_reward`.
+
+
+def _filled(column: Any) -> bool:
+    return column is not None and (not isinstance(column, list) or any(cell is not None for cell in column))
 
 
 def _refuse_partial_values(scored: ScoredBatch) -> None:

@@ -37,7 +37,7 @@ class DriftConfig:
     max_tokens: int | None = None
     seed: int = 0
     labeller: Literal["rules", "judge"] = "rules"
-    lift_reference: Literal["evidence", "baseline", "paper"] = "baseline"
+    lift_reference: Literal["evidence", "baseline", "paper"] = "evidence"
     judge_sample: float | None = None
     sets: Any = None  # Becomes a `SetConfig` for each name.
 

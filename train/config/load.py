@@ -13,22 +13,25 @@ from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.migrations import KEPT_DEFAULTS, with_defaults
 from liftrl.rewards.base.options import build_section, fit, nearest, require
 from liftrl.rewards.base.plugins import load_plugins
+from liftrl.rewards.base.reward_functions import require_known
 from liftrl.rewards.base.secrets import REDACTED, SECRETS_VARIABLE, drop_redacted, leaves, redact
 from liftrl.rewards.base.stored_files import CHECKPOINT_PREFIX, read_run
+from liftrl.rewards.grading import ANSWER, ENVIRONMENT
 from liftrl.rewards.judge import JudgeConfig
 from liftrl.rewards.parsing.tags import read_tags
 from liftrl.rewards.records import Tags
 from liftrl.rewards.scoring.config import RewardConfig
-from liftrl.rewards.scoring.panel import Panel
+from liftrl.rewards.scoring.scorer_set import ScorerSet
+from liftrl.rewards.scoring.settings import refuse_sequence_ratios, scaling_fault
 from liftrl.train.config.drift import DriftConfig
+from liftrl.train.config.episodes import Episodes
 from liftrl.train.config.files import merge, parse_overrides, read_yaml, recipes
 from liftrl.train.config.reward_funcs import RewardFuncs
 from liftrl.train.config.sections import DataConfig, GeneratorConfig, WarmupConfig
 from liftrl.train.prompts import default_system_prompt
-from liftrl.train.reconsider.config import FIXED_GATE_KEYS, ReconsiderConfig
+from liftrl.train.reconsider.config import ReconsiderConfig
 from liftrl.train.sampling.vllm.guard import refuse_biased_settings
 from liftrl.train.trl_adapter.keys import grpo_keys, model_keys
-from liftrl.train.trl_adapter.settings import refuse_sequence_ratios
 
 logger = logging.getLogger(__name__)
 LAB_MODEL = "generated:lab"
@@ -59,6 +62,17 @@ class RunConfig:
     warmup: WarmupConfig
     generator: GeneratorConfig
     reward_funcs: RewardFuncs = dataclasses.field(default_factory=RewardFuncs)
+    episodes: Episodes = dataclasses.field(default_factory=Episodes)
+
+    @property
+    def needs_gold(self) -> bool:
+        """Whether the problems must have gold answers. Unless told otherwise, an environment may grade them."""
+        return self.reward.correctness == ANSWER or not (self.reward.correctness or self.episodes.environment_factory)
+
+    @property
+    def passes_columns(self) -> bool:
+        """Whether a user's function or environment gets the problems' columns, under the source's own names."""
+        return bool(self.reward_funcs.names or self.episodes.environment_factory or not self.needs_gold)
 
     @property
     def model_name(self) -> str:
@@ -94,16 +108,6 @@ def load_config(source: str | Path | Mapping[str, Any], overrides: Sequence[str]
         return _build(values, Path(source).parent)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-
-
-def overridden(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`merge`, but changes that place the gate and name no mode ask for the fixed gate in the place of `auto`."""
-    merged, asked = merge(values, changes), changes.get("reconsider")
-    if not isinstance(asked, Mapping) or "mode" in asked or merged["reconsider"].get("mode") != "auto":
-        return merged
-    if any(asked.get(key) is not None for key in FIXED_GATE_KEYS):
-        merged["reconsider"]["mode"] = "entropy"
-    return merged
 
 
 def stored_tags(values: Mapping[str, Any]) -> Tags | None:
@@ -160,7 +164,7 @@ def _build(given: Mapping[str, Any], folder: Path) -> RunConfig:
     values = _with_secrets({**_DEFAULTS, "output_dir": "runs/liftrl", **given})
     values = with_defaults(values, _kept_defaults(values))
     trl_types = {**grpo_keys(), **model_keys(), **dict.fromkeys(_LOOSE_KEYS, Any)}
-    known = [*trl_types, *_DATA_KEYS, *_SECTIONS, "plugins", "tags", "reward_funcs"]
+    known = [*trl_types, *_DATA_KEYS, *_SECTIONS, "plugins", "tags", "reward_funcs", "tools", "environment_factory"]
     for key, value in values.items():
         if key not in known:
             raise InputError(f"Unknown key {key}. {_suggestion(str(key), known)}")
@@ -174,11 +178,15 @@ def _build(given: Mapping[str, Any], folder: Path) -> RunConfig:
         paths = [Path(path) for path in fit(values["plugins"], tuple[str, ...], "plugins")]
         values["plugins"] = [str((folder / path if (folder / path).is_file() else path).resolve()) for path in paths]
         load_plugins(values["plugins"])
+    episodes = Episodes.read(values)
     sections: dict[str, Any] = {"judge": None}
     for name, kind in _SECTIONS.items():
         settings = fit(values.get(name), dict[str, Any] | None, name)
         if name == "reward":
             settings = {**(settings or {}), "tags": stored_tags(values)}
+        if name == "reconsider" and episodes and not settings:
+            logger.info("An episode with tools gets no second look, so reconsider.mode is off.")
+            settings = {"mode": "off"}
         if settings or name != "judge":
             sections[name] = build_section(kind, name, settings or {})
     data: dict[str, Any] = {"system_prompt": default_system_prompt(sections["reward"].tags)}
@@ -189,6 +197,7 @@ def _build(given: Mapping[str, Any], folder: Path) -> RunConfig:
         DataConfig(**data | {key: values[key] for key in _DATA_KEYS if key in values}),
         **sections,
         reward_funcs=RewardFuncs.read(values.get("reward_funcs"), values.get("reward_weights")),
+        episodes=episodes,
     )
     _check_together(config)
     return config
@@ -216,13 +225,34 @@ def _kept_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _check_together(config: RunConfig) -> None:
     refuse_sequence_ratios(config.grpo.get("importance_sampling_level"))
-    Panel(config.reward)
+    ScorerSet(config.reward)
+    scaling = config.grpo["scale_rewards"], config.grpo.get("multi_objective_aggregation")
+    if config.reward_funcs.weights[0] and (fault := scaling_fault(config.reward, *scaling, credits_tokens=True)):
+        raise InputError(fault)
+    _check_grading(config)
     if config.drift.labeller == "judge" and config.judge is None:
         raise InputError("drift.labeller is judge, but there is no `judge:` section. Add one, with judge.model.")
     if config.model_name == LAB_MODEL and not config.warmup.steps:
         raise InputError(f"{LAB_MODEL} starts untrained, so it needs a warm-up. Set warmup.steps.")
     if config.reconsider.mode != "off":
         refuse_biased_settings(config.grpo)
+
+
+def _check_grading(config: RunConfig) -> None:
+    correctness, episodes = config.reward.correctness, config.episodes
+    if correctness == ENVIRONMENT and not episodes.environment_factory:
+        raise InputError("reward.correctness is environment, but there is none. Name it with environment_factory.")
+    if correctness not in (None, ANSWER, ENVIRONMENT):
+        require_known(fit(correctness, str, "reward.correctness"), "reward.correctness", (ANSWER, ENVIRONMENT))
+    if episodes and config.warmup.steps and config.model_name != LAB_MODEL:
+        raise InputError(
+            "The warm-up's examples call no tools, so it would teach the model to do without them. Set warmup.steps to "
+            "0, and start from a model that can already call tools and state a confidence."
+        )
+    if episodes and config.reconsider.mode != "off":
+        raise InputError(
+            "An episode with `tools` or an `environment_factory` cannot get a second look. Set reconsider.mode to off."
+        )
 
 
 def _suggestion(key: str, known: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from liftrl.rewards.records import Text
 from liftrl.rewards.scorers.steps import step_ranges
 from liftrl.rewards.scoring.rollout import Pass, read_pass
 from liftrl.train.sampling.codec import Codec
-from liftrl.train.sampling.sampler import Request, Sample, Sampler
+from liftrl.train.sampling.sampler import Request, Sample
 
 Style = Literal["continue", "turn", "rewind"]
 
@@ -118,28 +118,3 @@ def _after(written: Sequence[int], following: list[int]) -> list[int]:
     """`following`, less any start of it that `written` already ends with."""
     overlap = next((n for n in range(len(following), 0, -1) if list(written[-n:]) == following[:n]), 0)
     return following[overlap:]
-
-
-def reconsider(
-    sampler: Sampler,
-    codec: Codec,
-    requests: Sequence[Request],
-    firsts: Sequence[Sample],
-    *,
-    cue: str = "reconsider",
-    style: Style = "continue",
-    max_tokens: int,
-    temperature: float | None = None,
-    seed: int | None = None,
-) -> list[SecondPass]:
-    """A cued second pass for each first pass. `rewind` needs their entropies."""
-    pairs = list(zip(requests, firsts, strict=True))
-    bridges = [
-        rewind_bridge(codec, codec.read(request, first.ids, ""), first, cue)
-        if style == "rewind"
-        else build_bridge(codec, request, first.ids, cue, style)
-        for request, first in pairs
-    ]
-    cued = [bridge.request(request, first.ids) for bridge, (request, first) in zip(bridges, pairs, strict=True)]
-    samples = sampler.sample(cued, max_tokens, temperature=temperature, seed=seed, entropy=False)
-    return [SecondPass(bridge, sample) for bridge, sample in zip(bridges, samples, strict=True)]

@@ -12,7 +12,6 @@ from trl import GRPOConfig, ModelConfig, get_peft_config, get_quantization_confi
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.judge import Judge
 from liftrl.rewards.scoring.reward import LiftReward
-from liftrl.train.config.episodes import Episodes
 from liftrl.train.config.load import RunConfig
 from liftrl.train.reconsider.hook import Reconsider
 from liftrl.train.run.problems import Row
@@ -55,19 +54,19 @@ def build_trainer(
     loading = {"dtype": model.dtype, "attn_implementation": model.attn_implementation}
     loading |= {} if config.warmup.steps else config.hub_options
     args.model_init_kwargs = {key: value for key, value in loading.items() if value} | (args.model_init_kwargs or {})
-    episodes = Episodes.read(config.values)
     # Switched off, the hook still samples where it can, so that the arms of a test share one sampler.
     trl_samples = config.reconsider.mode == "off" and (
-        args.use_vllm or args.use_transformers_continuous_batching or episodes
+        args.use_vllm or args.use_transformers_continuous_batching or config.episodes
     )
     if trl_samples or codec.takes_images:  # TRL then applies the chat template itself.
         problems = [{**row, "prompt": codec.as_template_takes(row["prompt"])} for row in problems]
     dataset = Dataset.from_list(list(problems), on_mixed_types="use_json")
+    columns = [*problems[0], *["environments"] * bool(config.episodes.environment_factory)]
     trainer = trainer_class(
         str(warm) if config.warmup.steps else config.model_name,
-        reward_funcs=[LiftReward(judge=judge, **vars(config.reward)), *config.reward_funcs.load(problems[0])],
+        reward_funcs=[LiftReward(judge=judge, **vars(config.reward)), *config.reward_funcs.load(columns)],
         rollout_func=None if trl_samples else Reconsider(**asdict(config.reconsider)),
-        **episodes.load(),
+        **config.episodes.load(),
         args=args,
         train_dataset=dataset,
         processing_class=codec.processing_class,

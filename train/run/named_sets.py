@@ -4,11 +4,10 @@ import random
 from dataclasses import replace
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.files.problems import read_problems
 from liftrl.train.config.drift import SetConfig
 from liftrl.train.config.load import RunConfig
 from liftrl.train.lab.generators import generator
-from liftrl.train.run.problems import Row, kept_columns
+from liftrl.train.run.problems import Row, read_source
 
 
 def load_named_sets(config: RunConfig) -> dict[str, list[Row]]:
@@ -31,14 +30,14 @@ def _load(one: SetConfig, wanted: int, config: RunConfig) -> list[Row]:
         rows = [made.held_out(settings, i) for i in range(2 * wanted)] if made.held_out else made.problems(settings)
     else:
         roles = {"prompt": one.prompt_column, "answer": one.answer_column, "solution": one.solution_column}
-        rows = read_problems(
+        rows = read_source(
+            config,
             one.dataset_name,
+            one.dataset_config,
             split=one.dataset_split,
-            config=one.dataset_config,
             columns={role: column for role, column in roles.items() if column},
             benchmark=one.benchmark,
             encoding=one.encoding,
-            keep=kept_columns(config),
         )
     rows = list({row["problem_id"]: row for row in rows}.values())
     # Not the first ones: data sets are often sorted by subject or difficulty.

@@ -28,12 +28,12 @@ _CODE_BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 
 
 def sample_working(
-    sampler: Sampler, codec: Codec, rows: Sequence[Row], wanted: int, max_tokens: int, seed: int
+    sampler: Sampler, codec: Codec, rows: Sequence[Row], wanted: int, max_tokens: int, seed: int, gold: bool = True
 ) -> tuple[list[tuple[Row, Worked]], str]:
     """About `wanted` of the rows, each with a reply that ends, shows working and gives one answer.
 
     Also returns the cause, for where there are none. A model that answers at once is led in to reason, and one that
-    seldom finishes gets more tokens.
+    seldom finishes gets more tokens. Without `gold`, a function of the user's grades the answers.
     """
     kept: list[tuple[Row, Worked]] = []
     turns, size, lead_in = cycle(rows), max(wanted, _LEAST_PER_ROUND), ""
@@ -44,7 +44,7 @@ def sample_working(
         led = [replace(request, ids=request.ids + codec.tokens(lead_in)) for request in requests]
         samples = sampler.sample(led, limit, temperature=_TEMPERATURE, seed=seed + attempt, entropy=False)
         ended = [
-            (row, _read(codec, row, request, lead_in, sample.ids))
+            (row, _read(codec, row, request, lead_in, sample.ids, gold))
             for row, request, sample in zip(batch, requests, samples, strict=True)
             if codec.finished(sample.ids)
         ]
@@ -57,7 +57,7 @@ def sample_working(
     return kept, NO_WORKING if bare else f"none of the model's replies came to one answer within {limit} tokens"
 
 
-def _read(codec: Codec, row: Row, request: Request, lead_in: str, ids: Sequence[int]) -> Worked:
+def _read(codec: Codec, row: Row, request: Request, lead_in: str, ids: Sequence[int], gold: bool) -> Worked:
     """A finished reply's working and answer. Either is empty if the reply has none."""
     start = codec.opening(request.ids) + lead_in
     trace = parse_trace(start + codec.decode(ids), row["prompt"], codec.tags).standard
@@ -67,8 +67,7 @@ def _read(codec: Codec, row: Row, request: Request, lead_in: str, ids: Sequence[
         trace = parse_trace(reply, row["prompt"])
     working = without_answer_line(trace.thinking)
     answer = ABSTENTION if trace.abstains else "" if trace.several_answers else trace.answer or ""
-    if row.get("answer") is None and not row.get("unanswerable") and "<answer>" not in reply:
-        # The user's function grades these, and the answer may be a program or a passage.
+    if not gold and "<answer>" not in reply:  # The answer may be a program or a passage.
         passage = reply.strip() if layout.thinking else reply.strip().rpartition("\n\n")[2]
         answer = (_CODE_BLOCK.findall(reply) or [answer or passage])[-1]
         if not layout.thinking and answer not in ("", ABSTENTION, trace.answer):

@@ -9,9 +9,11 @@ from functools import partial
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.reward_functions import check_arguments
 from liftrl.rewards.checkers import gold_from_row, gold_problem
 from liftrl.rewards.files.fields.chat import user_text
-from liftrl.rewards.files.problems import SOURCE_ROW, read_problems
+from liftrl.rewards.files.problems import SOURCE_ROW, columns_id, read_problems, told_apart
+from liftrl.rewards.grading import ENVIRONMENT, Verifier
 from liftrl.rewards.parsing.messages import message_text
 from liftrl.rewards.records import Gold
 from liftrl.train.config.load import RunConfig
@@ -39,8 +41,13 @@ _NAMED_AT_MOST = 10
 def load_problems(config: RunConfig) -> tuple[list[Row], list[Row]]:
     """The training problems and the held-out ones, which never occur in training and do not depend on `seed`."""
     train, held_out = _split(config)
-    if config.reward_funcs.names and train:  # A function that cannot be called is named before a long warm-up.
-        config.reward_funcs.load(as_model_takes(train, config, chats=True)[0])
+    if config.passes_columns and train:  # A function that cannot be called is named before a long warm-up.
+        columns = [*as_model_takes(train[:1], config, chats=True)[0]]
+        columns += ["environments"] * bool(config.episodes.environment_factory)
+        config.reward_funcs.load(columns)
+        if (verifier := Verifier.of(config.reward.correctness)) and verifier.name != ENVIRONMENT:
+            check_arguments(verifier.name, verifier.function, columns)
+    config.episodes.load()
     return train, held_out
 
 
@@ -57,8 +64,8 @@ def _split(config: RunConfig) -> tuple[list[Row], list[Row]]:
         pool = _read(config, data.dataset_name, data.dataset_test_split, data.dataset_config)
     else:
         pool, wanted = train, min(wanted, len(train) // 2)
-    identities = _identities(train)
-    distinct = dict(zip(identities if pool is train else _identities(pool), pool, strict=True))
+    identities = _identities(train, config)
+    distinct = dict(zip(identities if pool is train else _identities(pool, config), pool, strict=True))
     # Ordered by a hash of the problem, so that the choice survives a shuffled file.
     held_out = {identity: distinct[identity] for identity in sorted(distinct)[:wanted]}
     if not held_out:
@@ -85,9 +92,16 @@ def require_image_input(config: RunConfig, rows: Sequence[Row], takes_images: bo
         )
 
 
-def kept_columns(config: RunConfig) -> tuple[str, ...] | None:
-    """Which columns to hold besides a problem's own. None is all of them, since a user's code may read any."""
-    return None if config.reward.scorers or config.reward_funcs.names else ("facts",)
+def read_source(config: RunConfig, name: str, subset: str | None = None, **options: Any) -> list[Row]:
+    """`read_problems`, with the columns that this run reads. A user's code may read any."""
+    keep = None if _keeps_all(config) else ("facts",)
+    options |= {"config": subset, "keep": keep, "keep_source": config.passes_columns}
+    rows = read_problems(name, gold=config.needs_gold, **options)
+    return told_apart(rows) if config.episodes.environment_factory else rows
+
+
+def _keeps_all(config: RunConfig) -> bool:
+    return bool(config.reward.scorers) or config.passes_columns
 
 
 def as_model_takes(rows: Sequence[Row], config: RunConfig, chats: bool) -> list[Row]:
@@ -111,8 +125,7 @@ def as_model_takes(rows: Sequence[Row], config: RunConfig, chats: bool) -> list[
         return messages if chats else as_plain_text(messages)
 
     def kept(name: str, value: Any) -> bool:
-        every = kept_columns(config) is None
-        return bool(name in _COLUMNS or every or (name == "facts" and isinstance(value, list | str)))
+        return name in _COLUMNS or _keeps_all(config) or (name == "facts" and isinstance(value, list | str))
 
     return [
         {("source_" * (name in _TRL_NAMES) + name): value for name, value in row.items() if kept(name, value)}
@@ -145,15 +158,15 @@ def _read(config: RunConfig, name: str, split: str | None, subset: str | None) -
     # The column names and the benchmark describe the training set; another set is read by its own.
     own = name == data.dataset_name
     columns = {role: column for role, column in roles.items() if column}
-    keep, keep_source = kept_columns(config), bool(config.reward_funcs.names)
-    read = partial(read_problems, name, split=split, encoding=data.encoding, keep=keep, keep_source=keep_source)
+    read = partial(read_source, config, name, split=split, encoding=data.encoding)
     try:
-        rows = read(config=subset, columns=columns, benchmark=data.benchmark)
+        rows = read(subset=subset, columns=columns, benchmark=data.benchmark)
     except InputError:
         if own or not (columns or data.benchmark):
             raise
         rows = read()
-    return _gradable([{**row, "task": data.task} for row in rows] if data.task else rows, name)
+    rows = [{**row, "task": data.task} for row in rows] if data.task else rows
+    return _gradable(rows, name) if config.needs_gold else rows
 
 
 def _with_source_columns(rows: Sequence[Row], config: RunConfig) -> list[Row]:
@@ -196,10 +209,12 @@ def _needs_parts(row: Row) -> bool:
     return any(part.get("type") != "text" for part in parts)
 
 
-def _identities(rows: Sequence[Row]) -> list[bytes]:
+def _identities(rows: Sequence[Row], config: RunConfig) -> list[bytes]:
     """What makes two problems the same. Other turns than the user's count only where they vary, as a passage does."""
     contexts = list(map(_context, rows))
     varies = len(set(contexts)) > 1
+    if config.episodes.environment_factory:
+        contexts, varies = [f"{context} {columns_id(row)}" for row, context in zip(rows, contexts, strict=True)], True
     return [_content(row, context if varies else "") for row, context in zip(rows, contexts, strict=True)]
 
 

@@ -90,10 +90,10 @@ def _demos(
     seed, template, tags = config.warmup.seed, config.warmup.template, config.tags
     made = None if template else generator(config.data.dataset_name)
     unworked = set(map(id, _unworked(config, problems)))
-    answered = [row for row in problems if _has_gold(row)]
+    answered = [row for row in problems if _has_gold(row, config)]
     # Bare answers are the last resort: for a model that shows no working, on problems that have none.
     rows = problems if own else [row for row in answered if id(row) not in unworked] or answered
-    if not rows:
+    if not rows and not (made and made.demo):
         raise InputError(f"{config.data.dataset_name} has no answers to warm up on. Add some, or set warmup.steps 0.")
 
     def demo(index: int) -> Demo:
@@ -111,8 +111,10 @@ def _demos(
     return demo
 
 
-def _has_gold(row: Row) -> bool:
-    return row.get("answer") is not None or bool(row.get("unanswerable"))
+def _has_gold(row: Row, config: RunConfig) -> bool:
+    """A column that only the user's function reads may hold anything, so only a template demonstrates it."""
+    readable = config.needs_gold or bool(config.warmup.template)
+    return readable and (row.get("answer") is not None or bool(row.get("unanswerable")))
 
 
 def _unworked(config: RunConfig, problems: Sequence[Row]) -> list[Row]:
@@ -121,7 +123,9 @@ def _unworked(config: RunConfig, problems: Sequence[Row]) -> list[Row]:
     if config.warmup.template or (made and made.demo) or config.model_name == LAB_MODEL:
         return []
     return [
-        row for row in problems if not (row.get("unanswerable") or (_has_gold(row) and row_working(row, config.tags)))
+        row
+        for row in problems
+        if not (_has_gold(row, config) and (row.get("unanswerable") or row_working(row, config.tags)))
     ]
 
 
@@ -138,7 +142,7 @@ def _own_working(config: RunConfig, codec: Codec, problems: Sequence[Row], model
         return []
     random.Random(warmup.seed).shuffle(rows)
     sampler = TransformersSampler(model, codec)
-    own, cause = sample_working(sampler, codec, rows, wanted, _max_tokens(config), warmup.seed)
+    own, cause = sample_working(sampler, codec, rows, wanted, _max_tokens(config), warmup.seed, config.needs_gold)
     if not own and len(rows) < len(problems):
         logger.warning("The warm-up uses only the problems that have a solution: %s.", cause)
     elif not own and cause == NO_WORKING:
