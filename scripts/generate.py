@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("answering").add_argument
     add("--samples", type=int, default=1, metavar="K", help="of each problem, which then vote (default: 1)")
-    add("--vote", choices=("confidence", "majority"), default="confidence", help="what a sample's vote weighs")
+    add("--vote", choices=("confidence", "majority", "best"), help="default: confidence, or best if a function grades")
     add("--abstain_below", type=float, metavar="P", help="give no prediction below this confidence")
     add("--target_error", type=float, metavar="E", help="abstain so that at most this share of the answers is wrong")
     add("--fit_on", metavar="OUT.jsonl", help="for --target_error, in place of the run's held-out traces")
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch_size", type=int, metavar="N", help="samples at once (default: 32, or 512 with vLLM)")
     add("--vllm_args", type=flags.json_object, metavar="JSON", help='for vllm.LLM, such as {"max_model_len": 4096}')
     add_tags_flag(parser)
+    flags.add_correctness_flags(parser)
     flags.add_model_flags(parser)
 
     problems = parser.add_argument_group("problems")

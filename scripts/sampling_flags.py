@@ -124,12 +124,10 @@ def columns_from_flags(args: argparse.Namespace) -> dict[str, str]:
 
 
 def verifier_from_flags(args: argparse.Namespace, run: Path | None) -> "Verifier | None":
-    """What grades the samples; None for the gold answers. A model that cannot be sampled as it trained is refused.
-
-    A run's folder may come from anyone, so the function that it names is never imported.
-    """
-    from liftrl.eval.runs.saved.from_run import evaluated_with, run_config
-    from liftrl.rewards.grading import ANSWER, ENVIRONMENT, Verifier
+    """What grades the samples; None for the gold answers. A model that cannot be sampled as trained is refused."""
+    from liftrl.eval.runs.saved.correctness import named_verifier
+    from liftrl.eval.runs.saved.from_run import evaluated_with
+    from liftrl.rewards.grading import ANSWER
 
     profile, evaluated = _trained(args, run), evaluated_with(run) if run else {}
     if profile.tools or evaluated.get("episodes") or _logged_tool_calls(run or Path(args.model)):
@@ -137,20 +135,14 @@ def verifier_from_flags(args: argparse.Namespace, run: Path | None) -> "Verifier
             f"{run or args.model} was trained on episodes with tools or an environment, which this command cannot give "
             "it, so the figures would be wrong. DriftCallback evaluates it with them, as it trains."
         )
-    if args.correctness == ENVIRONMENT:
-        raise InputError("--correctness environment needs a trainer's environment. Name a function, or 'answer'.")
-    trained = evaluated.get("correctness") or profile.correctness or ANSWER
+    trained = profile.correctness or ANSWER
     if args.correctness is None and trained != ANSWER:
         raise InputError(
             f"{run or args.model} was graded by the function {trained!r:.80}, and code that a folder names is not run "
             "unasked. Name the function with --correctness, by its import path or with --plugin FILE.py. For "
             "problems that have gold answers, give --correctness answer."
         )
-    if args.right_at and args.correctness in (None, ANSWER):
-        raise InputError("--right_at is for a function's values. Name one with --correctness, or drop it.")
-    reward = run_config(run).get("reward") or {}
-    right_at = args.right_at or evaluated.get("right_at") or reward.get("right_at") or 1.0
-    return Verifier.of(args.correctness, float(right_at), "--correctness")
+    return named_verifier(args.correctness, args.right_at, profile)
 
 
 def problems_from_flags(

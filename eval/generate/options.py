@@ -6,7 +6,7 @@ from typing import Any, Literal
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import check_types, require
 
-Vote = Literal["confidence", "majority"]
+Vote = Literal["confidence", "majority", "best"]
 
 
 @dataclass(frozen=True)
@@ -14,10 +14,12 @@ class Options:
     """None leaves a setting to the model's run, or to its export."""
 
     samples: int = 1
-    vote: Vote = "confidence"
+    vote: Vote | None = None
     abstain_below: float | None = None
     target_error: float | None = None
     fit_on: str | None = None
+    correctness: Any = None  # As `LiftReward` takes it.
+    right_at: float | None = None
     gate: str | None = None
     temperature: float | None = None
     max_tokens: int | None = None
@@ -39,6 +41,7 @@ class Options:
             value = getattr(self, name)
             require(value is None or value >= least, name, value, f"{least} or more")
         require(0 <= (self.abstain_below or 0) <= 1, "abstain_below", self.abstain_below, "from 0 to 1, such as 0.7")
+        require(self.right_at is None or 0 < self.right_at <= 1, "right_at", self.right_at, "above 0, and 1 at most")
         target = self.target_error
         require(target is None or 0 < target < 1, "target_error", target, "between 0 and 1, such as 0.1")
         if target is not None and self.abstain_below is not None:

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from liftrl.eval.generate.options import Options, Vote
+from liftrl.eval.runs.saved.correctness import named_verifier
 from liftrl.eval.runs.saved.gates import study_gate
 from liftrl.eval.runs.saved.profile import PLACEHOLDER, Profile, Prompting, SecondLook
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.grading import ANSWER, Verifier
 from liftrl.rewards.parsing.tags import read_tags
 
 logger = logging.getLogger(__name__)
@@ -24,6 +26,8 @@ class Plan:
     second_look: SecondLook | None
     seed: int
     filters: dict[str, Any]
+    verifier: Verifier | None
+    whole_replies: bool  # A function grades this task, so any finished reply is an answer, whatever its form.
 
 
 def make_plan(options: Options, profile: Profile) -> Plan:
@@ -48,7 +52,22 @@ def make_plan(options: Options, profile: Profile) -> Plan:
             *(look.temperature, temperature),
         )
     max_tokens = options.max_tokens or profile.max_tokens
-    return Plan(prompting, options.samples, options.vote, temperature, max_tokens, look, options.seed, profile.filters)
+    verifier = named_verifier(options.correctness, options.right_at, profile)
+    whole = (options.correctness or profile.correctness or ANSWER) != ANSWER
+    if whole and verifier is None:
+        logger.warning(
+            "The model's task is graded by the function %.80r, so these answers get no verdict. To grade them, name "
+            "it with --correctness.",
+            profile.correctness,
+        )
+    vote = options.vote or ("best" if whole else "confidence")
+    if whole and vote != "best":
+        raise InputError(
+            f"--vote {vote} counts equal answers, but under a correctness function two different replies may both be "
+            "right. Drop it, to take the most confident sample."
+        )
+    sampling = temperature, max_tokens, look, options.seed, profile.filters
+    return Plan(prompting, options.samples, vote, *sampling, verifier, whole)
 
 
 def _second_look(options: Options, profile: Profile) -> SecondLook | None:

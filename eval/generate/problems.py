@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from liftrl.eval.generate.plan import Plan
 from liftrl.eval.runs.evaluation import Problem
-from liftrl.eval.runs.saved.profile import Prompting
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.checkers import gold_from_row
 from liftrl.rewards.checkers.registry import names_a_checker
@@ -15,8 +15,9 @@ from liftrl.train.sampling.codec import Codec
 logger = logging.getLogger(__name__)
 
 
-def posed(rows: Sequence[Row], prompting: Prompting, codec: Codec) -> list[Problem]:
+def posed(rows: Sequence[Row], plan: Plan, codec: Codec) -> list[Problem]:
     """The rows that `read_problems` gave, as the model should see them."""
+    prompting = plan.prompting
     if row := next((row for row in rows if row.get("images")), None):
         if not codec.takes_images:
             raise InputError(f"Problem {row['problem_id']!r} has images, but the model is text-only. Use another.")
@@ -26,7 +27,8 @@ def posed(rows: Sequence[Row], prompting: Prompting, codec: Codec) -> list[Probl
                 "chat prompt with --system_prompt."
             )
     golds = [gold_from_row(row) for row in rows]
-    if unknown := sorted(task for task in {gold.task for gold in golds} if task and not names_a_checker(task)):
+    tasks = set() if plan.whole_replies else {gold.task for gold in golds}
+    if unknown := sorted(task for task in tasks if task and not names_a_checker(task)):
         logger.warning(
             "The task %r names no checker, so in such rows the answers pick one. Load your own with --plugin.",
             unknown[0],

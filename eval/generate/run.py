@@ -16,7 +16,7 @@ from liftrl.eval.generate.output import open_output, read_answers
 from liftrl.eval.generate.plan import Plan, make_plan
 from liftrl.eval.generate.problems import posed
 from liftrl.eval.generate.result import Generated
-from liftrl.eval.generate.rows import answer_row, outcomes_of
+from liftrl.eval.generate.rows import answer_rows, outcomes_of
 from liftrl.eval.generate.settings import Settings
 from liftrl.eval.generate.threshold import Outcome, fit_threshold, held_out_outcomes
 from liftrl.eval.runs.backend import Backend
@@ -24,11 +24,13 @@ from liftrl.eval.runs.evaluation import Problem
 from liftrl.eval.runs.saved.model import find_model
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import build_section
+from liftrl.rewards.base.reward_functions import check_arguments
 from liftrl.rewards.base.stored_files import read_run
 from liftrl.rewards.files.annotated import check_output
 from liftrl.rewards.files.formats.rows import Source
 from liftrl.rewards.files.formats.table import Row
-from liftrl.rewards.files.problems import read_problems
+from liftrl.rewards.files.problems import SOURCE_ROW, read_problems
+from liftrl.rewards.grading import ANSWER
 from liftrl.train.sampling.codec import Codec
 from liftrl.train.sampling.sampler import Sampler
 
@@ -64,15 +66,21 @@ def generate(
     if isinstance(problems, list | tuple):
         source = [{"prompt": row} if isinstance(row, str) else row for row in problems]
     reading: dict[str, Any] = {"split": split, "config": config, "benchmark": benchmark, "encoding": encoding}
-    rows = read_problems(source, columns=columns, need_answers=False, **reading)
+    by_function = asked.correctness not in (None, ANSWER)
+    reading |= {"columns": columns, "need_answers": False, "keep_source": by_function}
+    rows = read_problems(source, gold=not by_function, **reading)
 
     saved = find_model(model, asked.base_model, asked.model_revision, asked.trust_remote_code)
     if saved.run == Path(model) and read_run(model).get("status", "finished") != "finished":
         logger.warning("%s has not finished, so its last whole checkpoint answers: %s.", model, saved.path)
     plan = make_plan(asked, saved.profile)
+    if plan.verifier:
+        check_arguments(plan.verifier.name, plan.verifier.function, {name for row in rows for name in row[SOURCE_ROW]})
+    elif plan.whole_replies:
+        rows = read_problems(source, gold=False, **reading)
     codec = saved.codec(plan.prompting)
     backend = Backend(asked.backend, asked.samples_at_once, asked.vllm_args, plan.filters, **saved.hub_options)
-    posed_problems = posed(rows, plan.prompting, codec)
+    posed_problems = posed(rows, plan, codec)
     backend.require_room(saved.path, saved.base, codec, posed_problems, plan.max_tokens)
     settings, threshold = Settings.of(plan, asked, saved, codec, rows), None
     if asked.target_error is not None:
@@ -86,7 +94,7 @@ def generate(
         if (done := len(written.rows)) < len(rows):
             sampler = backend.open(saved.path, saved.base, codec)
             batches = _batches(sampler, codec, posed_problems, done, plan, settings, asked.samples_at_once)
-            by_confidence = plan.vote == "confidence" and (plan.samples > 1 or settings.abstain_below is not None)
+            by_confidence = plan.vote != "majority" and (plan.samples > 1 or settings.abstain_below is not None)
             for batch in _once_a_confidence_is_seen(batches) if by_confidence and not done else batches:
                 written.add(batch)
     return Generated(written.rows, threshold)
@@ -102,7 +110,7 @@ def _batches(
         for start in range(done - done % size, len(problems), size):
             batch = problems[start : start + size]
             pairs = list(zip(batch, attempt_batch(batch, start, sampler, codec, plan), strict=True))
-            new = [answer_row(problem, attempts, settings) for problem, attempts in pairs[max(done - start, 0) :]]
+            new = answer_rows(pairs[max(done - start, 0) :], codec, plan, settings)
             yield new
             bar.update(len(new))
 
@@ -137,7 +145,7 @@ def _graded(path: Path, settings: Settings) -> list[Outcome]:
             "for these answers. Generate it again with the same ones."
         )
     if not (outcomes := outcomes_of(rows)):
-        raise InputError(f"No row of {path} has a verdict. Generate it from problems that have gold answers.")
+        raise InputError(f"No row of {path} has a verdict. Generate it with gold answers, or with --correctness.")
     return outcomes
 
 

@@ -17,7 +17,7 @@ from liftrl.train.sampling.codec import Codec
 # config than its run, to the same effect.
 _FREE_IN_A_FIT = (
     *("problems", "columns", "seed", "backend", "vllm_args", "abstain_below"),
-    *("chat_template", "model_config", "plugins"),
+    *("chat_template", "model_config", "plugins", "correctness"),
 )
 
 
@@ -42,6 +42,7 @@ class Settings:
     model_config: str
     vllm_args: str
     plugins: str
+    correctness: str | None  # The function's name and its `right_at`.
     abstain_below: float | None = None
 
     @classmethod
@@ -58,13 +59,14 @@ class Settings:
             seed=plan.seed,
             backend=options.backend,
             filters=plan.filters,
+            correctness=f"{plan.verifier.name} from {plan.verifier.right_at:g}" if plan.verifier else None,
             columns=digest(json_line({name: row[name] for name in sorted(row) if name != "images"}) for row in rows),
         )
 
     def differences(self, row: Mapping[str, Any]) -> list[str]:
         """The names of the settings that this row was not made with."""
         # Rows of formats 1 and 2 were sampled without filters, and are not held to the hashes that they lack.
-        own, stored = asdict(self), {"filters": {}, **row["settings"]}
+        own, stored = asdict(self), {"filters": {}, "correctness": None, **row["settings"]}
         names = [name for name, value in own.items() if stored.get(name, value) != value]
         return [name for name in names if name != "columns" or "problems" not in names]
 

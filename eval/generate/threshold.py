@@ -12,6 +12,7 @@ from liftrl.eval.generate.vote import tally
 from liftrl.eval.runs.saved.model import SavedModel
 from liftrl.eval.stats.intervals import Estimate, rate
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.grading import ANSWER
 
 _FIT_ON = (
     "Run `liftrl generate` with these settings on problems that have gold answers, and give its output as --fit_on."
@@ -79,14 +80,16 @@ def held_out_outcomes(model: SavedModel, plan: Plan) -> list[Outcome]:
     held_out = model.held_out()
     if held_out is None:
         raise InputError(f"The model has no held-out evaluation to fit --target_error on. {_FIT_ON}")
-    fewest = min(map(len, held_out.problems))
+    fewest, profile = min(map(len, held_out.problems)), model.profile
     differences = {
         f"{fewest} samples a problem": plan.samples > fewest,
         f"temperature {held_out.temperature:g}": plan.temperature != held_out.temperature,
         f"{held_out.max_tokens} tokens": held_out.max_tokens not in (None, plan.max_tokens),
         f"the filters {held_out.filters}" if held_out.filters else "no filters": plan.filters != held_out.filters,
+        "other grading": plan.whole_replies != (profile.correctness not in (None, ANSWER))
+        or (plan.verifier or profile).right_at != profile.right_at,
         "no second look": plan.second_look is not None,
-        "the run's own prompt": plan.prompting != model.profile.prompting_or_default,
+        "the run's own prompt": plan.prompting != profile.prompting_or_default,
     }
     if unlike := [name for name, differs in differences.items() if differs]:
         raise InputError(

@@ -20,6 +20,7 @@ def tally(ballots: Sequence[Ballot], vote: Vote = "confidence") -> tuple[int, fl
 
     The factor is the odds that another sample agrees, by Laplace's rule on the K − 1 others. It is 1 for one sample.
     By `majority`, the largest n wins and the confidence is n / K. Ties go to the other rule, then to the first answer.
+    By `best`, agreement is not counted: the most confident sample wins, with the confidence that it states.
 
     >>> tally([Ballot(0, 0.2), Ballot(0, 0.3), Ballot(2, 0.8), Ballot(None, 1.0)])
     (2, 0.5)
@@ -33,6 +34,10 @@ def tally(ballots: Sequence[Ballot], vote: Vote = "confidence") -> tuple[int, fl
 
     def stated(members: list[int]) -> list[float]:
         return [value for i in members if (value := ballots[i].confidence) is not None]
+
+    if vote == "best":
+        best = max((i for members in groups.values() for i in members), key=lambda i: (stated([i]), -i))
+        return best, ballots[best].confidence
 
     def support(members: list[int]) -> tuple[float, float]:
         weight = round(math.fsum(stated(members)), _DIGITS)

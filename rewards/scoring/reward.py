@@ -142,9 +142,9 @@ class LiftReward:
         passed_on = {name: arguments[name] for name in _PASSED_ON if arguments.get(name) is not None}
         decoder, loop = (view.codec, view.loop) if view and verifier else (None, None)
         verdicts = grade_rollouts(batch, verifier, decoder, loop=loop, **passed_on)
-        if view and not alone:
-            view.note_correctness(verifier.name if verifier else None)
-            if verifier and verifier.name == ENVIRONMENT:
+        if view and verifier and not alone:
+            view.note_correctness(verifier.name, verifier.right_at)
+            if verifier.name == ENVIRONMENT:
                 view.stand_in_for_environment([own[-1].value for own in verdicts])
         policy = view.policy if view and not alone and self.scorers.needs_policy else None
         scored = score(batch, verdicts, groups, self.scorers, self.learned, policy, by_step=by_step)

@@ -33,6 +33,11 @@ class Pass:
         return self.episode or (Turn(True, self.trace.text, self.tokens),)
 
     @property
+    def finished(self) -> bool:
+        """Whether it says something, and did not run into the token limit."""
+        return not self.cut_off and bool(self.trace.text[self.mapped_from :].strip())
+
+    @property
     def digits(self) -> Range:
         """The tokens of the stated confidence's number, but for one that also opens the statement."""
         start, end = self.tokens_of(self.trace.number_range or (0, 0))
@@ -50,8 +55,7 @@ class Pass:
         self, gold: Gold, row: Mapping[str, Any], completion: Text | None = None, environment: Any = None
     ) -> Attempt:
         """The pass as `grade` takes it. `row` holds the prompt and the problem's columns."""
-        finished = not self.cut_off and bool(self.trace.text[self.mapped_from :].strip())
-        return Attempt(self.trace, gold, row, self.ids, finished, completion, environment)
+        return Attempt(self.trace, gold, row, self.ids, self.finished, completion, environment)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.fingerprint.keep import keep_fingerprint
+from liftrl.rewards.base.fingerprint.keep import GRADING_ATTRIBUTE, keep_fingerprint
 from liftrl.rewards.parsing.tokens import PROMPT_END, Decoder
 from liftrl.rewards.records import Tags, Text
 from liftrl.rewards.scorers.protocol import Policy
@@ -101,9 +101,9 @@ class TrainerView:
         refuse_frozen(self._trainer)
         refuse_rounded_updates(self._trainer)
 
-    def note_correctness(self, name: str | None) -> None:
+    def note_correctness(self, name: str, right_at: float) -> None:
         """Have saved models say which function graded them, so that no command grades them as text."""
-        self._trainer.liftrl_correctness = name
+        setattr(self._trainer, GRADING_ATTRIBUTE, {"correctness": name, "right_at": right_at})
 
     def weight_of(self, reward: Any) -> float:
         """Its entry in `reward_weights`, or 1 if it is called through another function."""

@@ -46,7 +46,9 @@ def trained_with(run: Path, model: Path | None = None) -> Profile:
             max_tokens=config.get("max_completion_length") or profile.max_tokens,
             filters=filters_of(config),
         )
-    return replace(profile, correctness=(config.get("reward") or {}).get("correctness") or profile.correctness)
+    grading = {**(config.get("reward") or {}), **evaluated_with(run)}
+    correctness = grading.get("correctness") or profile.correctness
+    return replace(profile, correctness=correctness, right_at=float(grading.get("right_at", profile.right_at)))
 
 
 def run_filters(run: Path) -> dict[str, Any]:
@@ -107,7 +109,9 @@ def run_held_out(run: Path, step: int | None, tags: Tags | None) -> HeldOut | No
     problems = []
     for problem_id, samples in by_problem.items():
         traces = [parse_trace(row.completion, row.prompt, tags) for row in samples]
-        groups = answer_groups(traces, tasks.get(problem_id))
+        groups: list[int | None] = [n if row.answered else None for n, row in enumerate(samples)]
+        if all(row.finished is None for row in samples):  # No correctness function graded them.
+            groups = answer_groups(traces, tasks.get(problem_id))
         pairs = zip(groups, (row.annotation for row in samples), strict=True)
         problems.append([Ballot(group, each.confidence, each.correct) for group, each in pairs])
     settings = read_drift_settings(folder)

@@ -103,6 +103,7 @@ class Profile:
     chat_template_kwargs: dict[str, Any] = field(default_factory=dict)  # The trainer's, for want of a `prompting`.
     tools: bool = False  # It was trained with tools or an environment.
     correctness: str | None = None  # The function that graded it, if any. Only a name: it is never imported.
+    right_at: float = 1.0
 
     @property
     def prompting_or_default(self) -> Prompting:
@@ -120,6 +121,7 @@ def trained_profile(fingerprint: Fingerprint | None) -> Profile:
         chat_template_kwargs=fingerprint.chat_template_kwargs,
         tools=fingerprint.tools,
         correctness=fingerprint.correctness,
+        right_at=fingerprint.right_at,
     )
 
 

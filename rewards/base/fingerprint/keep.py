@@ -11,6 +11,7 @@ from liftrl.rewards.base.fingerprint.record import FINGERPRINT_FILE, Fingerprint
 
 logger = logging.getLogger(__name__)
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+GRADING_ATTRIBUTE = "liftrl_grading"  # Of a trainer: the fingerprint's `correctness` and `right_at`.
 _MARK = "keeps_liftrl_fingerprint"
 
 
@@ -78,6 +79,7 @@ def take_fingerprint(trainer: Any) -> Fingerprint:
         max_tokens=args.max_completion_length,
         sampling={name: value for name, value in sampling.items() if _numeric(value)},  # Text could be private.
         tools=bool(trainer.tools or trainer.environment_factories),
+        **getattr(trainer, GRADING_ATTRIBUTE, {}),
     )
 
 

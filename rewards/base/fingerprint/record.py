@@ -53,6 +53,7 @@ class Fingerprint:
     sampling: dict[str, Any]  # The trainer's other settings for it, such as `top_p`.
     tools: bool  # Rollouts had tools or an environment.
     correctness: str | None = None  # The name of the function that graded them, where liftrl's checker did not.
+    right_at: float = 1.0
 
 
 def read_fingerprint(folder: str | Path) -> Fingerprint | None:

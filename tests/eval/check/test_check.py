@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import yaml
+from judge_server import error, judge_server
 from recipes import read_rows, tiny_config
 from scipy import stats
 
@@ -57,6 +58,19 @@ def test_a_check_sees_what_trainings_first_batch_sees_and_prints_only_json(tmp_p
     ):
         assert ours == pytest.approx(np.mean([log[logged] for log in logs]))
     assert found["gate"]["looks"] == 16 * found["gate"]["rate"] > 0
+
+
+def test_a_check_shows_rollouts_and_how_many_reason(tmp_path):
+    found = check_config(tiny_config(tmp_path / "run"), groups=2)
+    assert found.reasoning_rate > 0.5 and "<think>" in found.examples[0].completion
+    assert f"| {found.examples[0].completion[:20]}" in check_text(found)
+
+
+def test_a_judge_that_does_not_answer_stops_the_check(tmp_path, capfd):
+    with judge_server(lambda request: error(500)) as server:
+        judge = {"model": "m", "base_url": server.url, "max_retries": 0}
+        status, found = checked(capfd, tiny_config(tmp_path / "run", judge=judge))
+    assert (status, found["can_learn"]) == (2, None) and server.url in found["warnings"][0]
 
 
 def test_a_run_that_is_always_cut_off_cannot_learn_and_training_says_the_same(tmp_path, capfd, caplog):

@@ -17,6 +17,7 @@ from liftrl.eval.runs.saved.profile import Prompting
 from liftrl.rewards.base.atomic import write_json, write_jsonl
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.parsing.trace import parse_trace
+from liftrl.rewards.scoring.rollout import Pass
 from liftrl.scripts.main import main
 from liftrl.train.config.load import load_config
 from liftrl.train.run.problems import as_model_takes
@@ -186,7 +187,7 @@ def test_a_file_of_an_earlier_release_is_resumed(run):
 
 def test_a_row_with_no_answer_is_not_answered_and_not_wrong(run, monkeypatch):
     texts = ["<answer>29</answer><confidence>0.6</confidence>", "<confidence>0.9</confidence>", "", "<think>2*"]
-    attempts = [[Attempt(parse_trace(text), 1, False)] for text in texts]
+    attempts = [[Attempt(Pass(parse_trace(text)), 1)] for text in texts]
     monkeypatch.setattr(run_module, "attempt_batch", lambda *_: attempts)
     for options in ({}, {"abstain_below": 0.5}):
         result = generate(run, PROBLEMS[:4], **options)

@@ -9,12 +9,13 @@ from liftrl.rewards import LiftReward, parse_trace
 from liftrl.scripts.main import main
 from liftrl.train.config.load import load_config
 from liftrl.train.lab.facts import facts_demo, facts_problem
+from liftrl.train.lab.safes import Safe, safe_problem
 from liftrl.train.lab.sums import sum_problem
 from liftrl.train.run.problems import as_model_takes, load_problems
 from liftrl.train.run.start_model import _demos, start_codec
 
 
-@pytest.mark.parametrize("problem", [facts_problem, sum_problem])
+@pytest.mark.parametrize("problem", [facts_problem, sum_problem, safe_problem])
 def test_a_problem_is_a_pure_function_and_held_out_ones_occur_in_no_seeds_training(problem):
     assert problem(3, 7) == problem(3, 7) != problem(4, 7)
     seen = {problem(seed, index)["prompt"] for seed in (0, 1) for index in range(3000)}
@@ -40,6 +41,18 @@ def test_the_facts_warm_up_is_right_half_the_time_and_its_confidence_does_not_te
         stated[trace.answer == answers[demo.prompt]].append(trace.confidence)
     assert len(stated[True]) / len(demos) == pytest.approx(0.5, abs=0.06)
     assert [sum(each) / len(each) for each in stated.values()] == pytest.approx([0.45, 0.45], abs=0.03)
+
+
+def test_only_a_safes_note_tells_how_likely_its_code_is_to_open_it():
+    opened = {True: [], False: []}
+    for index in range(2000):
+        safe = Safe()
+        safe.reset(**safe_problem(0, index))
+        note = safe.read_note()
+        safe.enter(int(note[-2:]))
+        safe.enter(safe_problem(0, index)["code"])
+        opened["smudged" in note].append(safe.get_reward())
+    assert [sum(each) / len(each) for each in opened.values()] == pytest.approx([0.25, 1], abs=0.04)
 
 
 def test_templates_give_short_plain_prompts_and_demos_with_a_random_confidence():
