@@ -32,7 +32,6 @@ TITLES = {
     "giving_up": "The model may be giving up",
     "no_reasoning": "The reasoning is vanishing",
     "hedging": "Hedging is growing",
-    "scaling": "Rewards are scaled by group",
     "overlap": "Held-out problems occur in training",
     "late_baseline": "Drift starts from a later step",
     "new_rules": "The rules changed since the run began",
