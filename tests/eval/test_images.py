@@ -50,7 +50,7 @@ def run(tmp_path_factory):
         str(folder / "base"),
         reward_funcs=correctness_reward,
         args=tiny_args(folder, max_steps=1, max_completion_length=4, save_strategy="steps"),
-        train_dataset=Dataset.from_list(PROBLEMS),
+        train_dataset=Dataset.from_list([{**PROBLEMS[0], "image": Image.new("RGB", (16, 16), "darkred")}] * 2),
         callbacks=[DriftCallback(PROBLEMS, samples=1, temperature=0)],
     ).train()
     return folder

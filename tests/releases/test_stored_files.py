@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,11 @@ def test_its_checkpoint_resumes_with_its_weights_and_its_baseline():
     after = read_rows(Path("run/drift.jsonl"))
     assert after[:2] == before[:2] and after[2]["step"] == 4
     assert read_rows(Path("run/checkpoint-4/drift/drift.jsonl")) == after
-    assert read_traces("run/checkpoint-4/drift", 0) == baseline
+    # Today's rules label the baseline anew, so that drift is measured by one set of rules.
+    kept = read_traces("run/checkpoint-4/drift", 0)
+    assert [replace(row, annotation=row.annotation.correct) for row in kept] == [
+        replace(row, annotation=row.annotation.correct) for row in baseline
+    ]
     weight = OnlineLift(0.803, *state["liftrl.lift_reward"]["sums"]["knowledge_alignment"]).weight
     assert read_rows(Path("run/train_log.jsonl"))[2]["lift/weight/knowledge_alignment"] == pytest.approx(weight)
 

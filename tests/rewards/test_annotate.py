@@ -54,7 +54,11 @@ def test_a_programs_verdict_is_the_files_or_unknown(regrade, caplog):
 
 
 def test_the_verdict_of_a_runs_correctness_function_is_never_regraded_as_text():
-    stored = {"format_version": 3, "finished": True, "annotation": {"labeller": "rules", "correct": False}}
+    stored = {
+        "format_version": 3,
+        "finished": True,
+        "annotation": {"labeller": "rules", "correct": False, "behaviors": {}},
+    }
     assert verdicts([row(4, 4) | stored], regrade=True, relabel=True)[0] == [False]
 
 
@@ -116,7 +120,7 @@ def test_time_outs_and_failed_labels_are_counted(monkeypatch):
         def label(self, traces, correct=None, images=None):
             return [Labels(self.name, {"planning": None}) for _ in traces]
 
-    monkeypatch.setattr(annotate, "check", lambda trace, gold: Verdict(False, timed_out=True))
+    monkeypatch.setattr(annotate, "grade", lambda attempts: [Verdict(False, timed_out=True)])
     _, counts = verdicts([row(4, 4, True)], Down())
     assert (counts.timeouts, counts.failed_labels, counts.disagreements) == (1, 1, 0)
 

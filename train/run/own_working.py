@@ -39,7 +39,10 @@ def sample_working(
     turns, size, lead_in = cycle(rows), max(wanted, _LEAST_PER_ROUND), ""
     for attempt in range(_ROUNDS):
         batch, limit = list(islice(turns, size)), max_tokens
-        logger.info("Sampling the start model's working on %d problems, for the warm-up.", size)
+        logger.info(
+            "Sampling the start model's working for the warm-up: round %d of at most %d, with %d of %d examples kept.",
+            *(attempt + 1, _ROUNDS, len(kept), wanted),
+        )
         requests = [codec.encode(row["prompt"], row.get("images") or ()) for row in batch]
         led = [replace(request, ids=request.ids + codec.tokens(lead_in)) for request in requests]
         samples = sampler.sample(led, limit, temperature=_TEMPERATURE, seed=seed + attempt, entropy=False)

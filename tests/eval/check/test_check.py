@@ -21,7 +21,7 @@ KEYS = {"answer_rate", "confidence_rate", "cut_off_rate", "terms", "seconds_per_
 RIGHT = "<think>12*7=84. 84+5=89.</think><answer>89</answer>"
 SLIP = "<think>12*7=84. 84+5=87.</think><answer>87</answer>"
 PARTLY = "<think>12*7=84.</think><answer>84</answer>"
-LUCKY, UNLUCKY = "<think>Hm.</think><answer>89</answer>", "<think>Hm.</think><answer>1</answer>"
+LUCKY, UNLUCKY = (f"<think>I will just guess.</think><answer>{guess}</answer>" for guess in (89, 1))
 SURE, UNSURE = "<confidence>0.9</confidence>", "<confidence>0.1</confidence>"
 PLUGIN = """
 import os
@@ -75,15 +75,15 @@ def test_a_judge_that_does_not_answer_stops_the_check(tmp_path, capfd):
 
 def test_a_run_that_is_always_cut_off_cannot_learn_and_training_says_the_same(tmp_path, capfd, caplog):
     words = [tiny_config(tmp_path / "run"), "--max_completion_length", "2", "--per_device_train_batch_size", "16"]
-    status, found = checked(capfd, *words, "--groups", "8", "--scale_rewards", "group", "--beta", "0.3")
+    status, found = checked(capfd, *words, "--groups", "8", "--beta", "0.3")
     assert (status, found["cut_off_rate"], found["terms"]["outcome"]["varies"]) == (1, 1, 0)
-    for fix in ("Raise max_completion_length", 'Set scale_rewards="none"', "TRL's KL coefficient", "cannot learn"):
+    for fix in ("Raise max_completion_length", "TRL's KL coefficient", "cannot learn"):
         assert any(fix in warning for warning in found["warnings"])
 
     caplog.clear()
     assert main(["train", *words]) == 0
     said = [record.message for record in caplog.records if record.name == "liftrl.rewards.scoring.health"]
-    assert len(said) == 5 and set(said) < set(found["warnings"])
+    assert len(said) == 6 and set(said) < set(found["warnings"])
 
 
 def test_a_slow_check_settles_for_fewer_groups_and_samples_the_same_without_training(tmp_path, monkeypatch):
@@ -137,6 +137,7 @@ def test_an_ab_check_scores_one_sample_under_every_arm_and_shares_the_warm_up(tm
         ({}, [RIGHT + SURE, SLIP + SURE], [], None),
         ({}, [RIGHT, SLIP], [], None),
         ({}, [LUCKY + SURE, UNLUCKY + SURE], [], None),
+        ({}, ["<think></think><answer>89</answer>" + SURE, "<answer>1</answer>" + SURE], [], "no reasoning"),
         ({"variant": "outcome"}, [LUCKY, UNLUCKY], [], None),
         ({}, [LUCKY, UNLUCKY], [], "plain GRPO"),
         ({"variant": "brier"}, [RIGHT, SLIP], [], "plain GRPO"),

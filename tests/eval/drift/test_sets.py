@@ -24,8 +24,9 @@ STEPS = {"max_steps": 2, "save_strategy": "steps", "save_steps": 1, "max_complet
 
 
 def sets(*names, samples=2):
-    """The set `seen` holds training problems, which draws a warning."""
-    problems = {None: tiny_problems(3, held_out=True), "seen": tiny_problems(2), "z": tiny_problems(1, held_out=True)}
+    """The set `seen` also holds training problems, which are left out with a warning."""
+    held_out = tiny_problems(3, held_out=True)
+    problems = {None: held_out, "seen": held_out[:2] + tiny_problems(2), "z": held_out[:1]}
     return [DriftCallback(problems[name], name=name, every=1, samples=samples) for name in names]
 
 
@@ -66,7 +67,7 @@ def test_the_headline_and_an_alert_are_read_back_from_an_offline_wandb_file(whol
     records = read_records(file)
     (alert,) = [each.alert for each in records if each.HasField("alert") and "Held-out" in each.alert.title]
     assert (alert.title, alert.level) == ("seen: Held-out problems occur in training", "WARN")
-    assert alert.text.startswith("Step 0, set seen: 2 of 2 held-out problems")
+    assert alert.text.startswith("Step 0, set seen: 2 of 4 held-out problems")
     defined = {each.metric.name: each.metric for each in records if each.HasField("metric")}
     hidden = {name for name, metric in defined.items() if metric.options.hidden}
     assert hidden == {key for key in last if key.endswith(("_ci_low", "_ci_high"))} != set()

@@ -39,6 +39,7 @@ from liftrl.train.sampling.trained import require_servable
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 TEMPLATES = Path(trl.__file__).with_name("chat_templates")
+HELD_OUT = [{"prompt": [{"role": "user", "content": "What is 8*14+2?"}], "answer": "114"}]
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 512, "rope_theta": 10000.0}
 
 
@@ -82,7 +83,7 @@ def test_checkpoints_and_saved_models_export_as_the_live_model(live, adapter):
 
 @pytest.mark.parametrize("foot", ["reward", "callback"])
 def test_the_stock_trainer_keeps_a_fingerprint_too(live, foot):
-    drift = {"reward_funcs": [lambda completions, **_: [0.0, 1.0]], "callbacks": [DriftCallback(ROWS, samples=1)]}
+    drift = {"reward_funcs": [lambda completions, **_: [0.0, 1.0]], "callbacks": [DriftCallback(HELD_OUT, samples=1)]}
     trained = live.train(None, lora(), trl.GRPOTrainer, drift if foot == "callback" else None)
     assert_same(exported(live), trained)
 
@@ -212,7 +213,7 @@ def test_a_changed_end_token_is_kept(live):
 @pytest.mark.parametrize("evaluated", [True, False])
 def test_the_trainers_chat_template_kwargs_are_built_in_and_used(live, evaluated, monkeypatch):
     live.tokenizer.chat_template = (TEMPLATES / "qwen3.jinja").read_text()
-    own = {"callbacks": [DriftCallback(ROWS, samples=1)]} if evaluated else None
+    own = {"callbacks": [DriftCallback(HELD_OUT, samples=1)]} if evaluated else None
     live.train(own=own, chat_template_kwargs={"enable_thinking": False})
     exported(live)
     plain = {"conversation": ROWS[0]["prompt"], "tokenize": False, "add_generation_prompt": True}

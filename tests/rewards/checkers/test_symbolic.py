@@ -23,19 +23,19 @@ def test_endless_arithmetic_is_stopped_off_the_main_thread_and_the_next_answer_i
         slow = pool.submit(verdict, "\\lfloor 9^{9^{9}} \\rfloor", "5").result()
     assert slow == Verdict(False, timed_out=True)
     monkeypatch.undo()
-    assert verdict("q+q", "2q") == Verdict(True)
+    assert verdict("2(q+1)", "2q+2") == Verdict(True)
 
 
 def test_many_threads_each_get_their_own_verdict():
     with ThreadPoolExecutor(6) as pool:
-        verdicts = pool.map(lambda n: verdict(f"\\lfloor {n}.5 \\rfloor", n - n % 2).correct, range(12))
+        verdicts = pool.map(lambda n: verdict(f"2(p+{n + 1})", f"2p+{2 * n + 2 + n % 2}").correct, range(12))
     assert list(verdicts) == [True, False] * 6
 
 
 def test_a_worker_killed_from_outside_costs_no_verdict():
-    assert verdict("r+r", "2r").correct
+    assert verdict("2(r+1)", "2r+2").correct
     os.killpg(symbolic._worker._process.pid, signal.SIGKILL)
-    assert verdict("r+r+r", "3r") == Verdict(True)
+    assert verdict("3(r+1)", "3r+3") == Verdict(True)
 
 
 def test_a_worker_that_cannot_start_raises_and_scores_nothing(monkeypatch, tmp_path):
@@ -54,12 +54,12 @@ from liftrl.rewards.checkers import symbolic
 def score(answer, gold):
     print(*correctness_reward(completions=[f"<answer>{answer}</answer>"], answer=[gold]), flush=True)
 
-score("x+x", "2x")
+score("2(x+1)", "2x+2")
 if os.fork() == 0:
-    score("y+y", "2y")
+    score("2(y+1)", "2y+2")
     os._exit(0)
 os.wait()
-score("z+z", "2z")
+score("2(z+1)", "2z+2")
 print(symbolic._worker._process.pid, flush=True)
 os.kill(os.getpid(), signal.SIGKILL)
 """

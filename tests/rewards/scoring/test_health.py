@@ -33,7 +33,7 @@ def unsure(text):
         ({}, [GUESS, WRONG], ["knowledge_alignment term teaches nothing"]),
         ({}, [RIGHT, GUESS], ["Use harder problems"]),
         ({"variant": "outcome"}, [WRONG, WRONG], ["Use easier problems"]),
-        ({}, [RIGHT, "<think>Hm", "<think>So"], ["Only 33% of rollouts give an answer"]),
+        ({}, [RIGHT, "<think>Let me see", "<think>So we have"], ["Only 33% of rollouts give an answer"]),
     ],
 )
 def test_each_fault_is_named_once_and_a_healthy_run_hears_nothing(caplog, options, texts, said):

@@ -36,7 +36,7 @@ class Scripted:
 def demos(reply, row=ROW, codec=None, max_tokens=64):
     codec = codec or smollm2_codec()
     sampler = Scripted(codec, reply if callable(reply) else lambda _: reply)
-    kept, _ = sample_working(sampler, codec, [row], 1, max_tokens, 0)
+    kept, _ = sample_working(sampler, codec, [row], 1, max_tokens, 0, gold="answer" in row)
     return [worked.demo(row, random.Random(0)).first.partition("\n<confidence>")[0] for _, worked in kept[:1]]
 
 

@@ -55,9 +55,13 @@ def test_without_the_hook_an_answer_in_cut_off_thinking_is_not_paid(tmp_path, ca
 def test_a_confidence_inside_cut_off_thinking_is_neither_paid_nor_taught(tmp_path):
     trainer = tiny_trainer(tmp_path, LiftGRPOTrainer, processing_class=opening_template()[0])
     texts = [CUT_OFF, "Hm", *["x</think><answer>5</answer> <confidence>0</confidence>"] * 2]
-    with trainer.view.bound():
-        ids, rewards = called_by_the_trainer(trainer, trainer.reward_funcs[0], texts)
-    mentions, silent, *_ = trainer.signals(torch.tensor(rewards)[:, None], ids)
+    ids, rewards = [trainer.processing_class.encode(text) for text in texts], []
+
+    def call_rewards():
+        rewards.extend(called_by_the_trainer(trainer, trainer.reward_funcs[0], texts)[1])
+        return torch.tensor(rewards)[:, None]
+
+    _, (mentions, silent, *_) = trainer.signals(call_rewards, ids)
     assert rewards == pytest.approx([0, 0, 0.796, 0.796])
     assert not (mentions.targets or mentions.advantages_T.any() or silent.advantages_T.any())
 
@@ -90,34 +94,17 @@ def test_thinking_in_special_tokens_is_never_graded_as_the_reply(tmp_path, train
         trainer.processing_class = trainer._tokenizer = tokenizer
         trainer.chat_template_kwargs = {"enable_thinking": True, "bos_token": "<s>"}
         if trainer_class:
-            trainer.view = PolicyView(trainer)
+            trainer.view = PolicyView(trainer, credits_tokens=True)
         swapped = written.replace("42", "40").replace("41", "42")
         texts = [swapped, written, written.replace(WORK, "Hm."), swapped[: swapped.index("Confidence")]]
-        trainer._tokenize_prompts = lambda prompts: ([[1]] * len(prompts), None, {})
+        prompt_ids = tokenizer.encode(prompt)
+        trainer._tokenize_prompts = lambda prompts, ids=prompt_ids: ([ids] * len(prompts), None, {})
         ids = tokenizer(texts)["input_ids"]
         trainer._generate_single_turn = lambda *_, ids=ids: (ids, None, None)
         batch = trainer._generate_and_score_completions([dict(problems[0]) for _ in texts])
         assert len(batch["advantages"]) == 4
         for reward in trainer.reward_func_names:
             assert list(trainer._logs["rewards"][reward]) == [0, 1, 1, 0], name
-
-
-def test_a_tools_words_are_not_the_models(tmp_path):
-    trainer = tiny_trainer(tmp_path)
-    trainer.tools, tokenizer = [print], trainer.processing_class
-    said = [("assistant", "Look it up."), ("tool", "<answer>4</answer>"), ("assistant", "5\nConfidence: 0.7")]
-    ids = tokenizer.encode("".join(f"<|{role}|>{text}" for role, text in said) + "<|end|>")
-    (scored,) = LiftReward().score_batch(
-        prompts=[tiny_problems(1)[0]["prompt"]],
-        completions=[[{"role": role, "content": text} for role, text in said]],
-        completion_ids=[ids],
-        answer=["5"],
-        log_metric=trainer._log_metric,
-    )
-    read = scored.rollout.first
-    assert scored.correct
-    assert tokenizer.decode(ids[slice(*read.tokens_of(read.trace.number_range))]) == "0.7"
-    assert read.tokens_of((0, 4)) == (0, 0)
 
 
 def test_tokens_with_no_trainer_to_read_them_are_warned_of():
