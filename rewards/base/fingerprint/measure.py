@@ -45,7 +45,7 @@ def probe_tokens(tokenizer: Any, config: Any) -> tuple[list[int], list[int]]:
     text = config.get_text_config()
     size = min(len(tokenizer), text.vocab_size)
     question, last = tokenizer(QUESTION)["input_ids"][:_POSITIONS], list(range(size))[-_LAST_TOKENS:]
-    ids = [token for token in (*question, *last) if token < size]
+    ids = [token for token in question if token < size] + [token for token in last if token not in question]
     return ids[: getattr(text, "max_position_embeddings", None)], [*range(0, size, -(-size // _COLUMNS)), *last]
 
 
