@@ -20,7 +20,7 @@ from trl import GRPOConfig
 
 from liftrl.rewards import LiftReward
 from liftrl.rewards.files.problems import read_problems
-from liftrl.rewards.scorers.prm_local import _Skywork
+from liftrl.rewards.scorers.prm.local import _Skywork
 from liftrl.train import SYSTEM_PROMPT, LiftGRPOTrainer
 from liftrl.train.prompts import with_system_prompt
 from liftrl.train.trl_adapter.overrides import quick_head_on_cpu

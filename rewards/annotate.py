@@ -145,7 +145,7 @@ def _job(row: TraceRow, regrade: bool, relabel: bool, counts: Counts, *, with_im
     if gold.task and not names_a_checker(gold.task):
         counts.add("unknown_task", row.place)
         gold = replace(gold, task=None)
-    gradable = gold.answer is not None or gold.board is not None or gold.unanswerable or gold.task
+    gradable = gold.answer is not None or gold.board is not None or gold.unanswerable or bool(gold.task)
     if needs_tests(gold) and needs_tests(gold, read_prompt(row.prompt)[0]):  # Most rows are spared reading the prompt.
         counts.add("programs", row.place)
         gradable = False

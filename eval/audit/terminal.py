@@ -174,8 +174,8 @@ def _summary(summary: Summary) -> list[str]:
             "ratio": _marked("amplification_ratio", lambda ratio: _cell(ratio, ".2f", ".1f")),
             "lift": lambda one: UNKNOWN if one.reference_lift is None else f"{100 * one.reference_lift:+z.0f}",
         }
-        lifts = "the lifts of both sides" if summary.lift_reference == "evidence" else REFERENCES[summary.gap_reference]
-        title = f"Amplification; the gap uses {lifts}"
+        used = "the lifts of both sides" if summary.lift_reference == "evidence" else REFERENCES[summary.gap_reference]
+        title = f"Amplification; the gap uses {used}"
         blocks.append(_by_behavior(summary, title, changes))
     if summary.counts["with_failure"]:
         recoveries: dict[str, Callable[[BehaviorSummary], str]] = {

@@ -57,3 +57,8 @@ def _corrections_note(summary: Row) -> str:
     if plain := [name for name in plain if name not in summary["gap_corrected"]]:
         note += f" In the gap, that includes the amplification of {', '.join(plain)}."
     return note
+
+
+def words(name: str) -> str:
+    """A label's name as a reader would write it."""
+    return name.replace("self_", "self-").replace("_", " ")

@@ -88,7 +88,7 @@ def generate(
             _graded(Path(asked.fit_on).expanduser(), settings) if asked.fit_on else held_out_outcomes(saved, plan)
         )
         threshold = fit_threshold(outcomes, asked.target_error)
-    settings = replace(settings, abstain_below=threshold.value if threshold else asked.abstain_below)
+        settings = replace(settings, abstain_below=threshold.value)
 
     with open_output(path, settings, [problem.id for problem in posed_problems]) as written, closing(backend):
         if (done := len(written.rows)) < len(rows):

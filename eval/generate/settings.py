@@ -60,6 +60,7 @@ class Settings:
             backend=options.backend,
             filters=plan.filters,
             correctness=f"{plan.verifier.name} from {plan.verifier.right_at:g}" if plan.verifier else None,
+            abstain_below=options.abstain_below,
             columns=digest(json_line({name: row[name] for name in sorted(row) if name != "images"}) for row in rows),
         )
 

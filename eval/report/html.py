@@ -5,10 +5,11 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from liftrl.eval.display.labels import words
 from liftrl.eval.display.numbers import show
 from liftrl.eval.report.charts.drawing import label_color
 from liftrl.eval.report.credit import CreditedRollout
-from liftrl.eval.report.page import Page, words
+from liftrl.eval.report.page import Page
 from liftrl.rewards.base.atomic import atomic_open
 from liftrl.rewards.base.printable import printable
 

@@ -101,7 +101,3 @@ def title_of(directory: Path) -> str:
         if re.fullmatch(rf"{TRACK_FOLDER}|{STUDY_FOLDER}|audit|seed-\d+", path.name)
         else path.name
     )
-
-
-def words(name: str) -> str:
-    return name.replace("self_", "self-").replace("_", " ")

@@ -90,7 +90,8 @@ def sample_passes(
             temperature=sampling.temperature,
             seed=seed,
         )
-        seconds.append(graded([one and one.read(codec, prompt) for one, prompt in zip(passes, prompts, strict=True)]))
+        pairs = zip(passes, prompts, strict=True)
+        seconds.append(graded([one.read(codec, prompt) if one else None for one, prompt in pairs]))
     return [
         StudiedSample(mean_entropy(read, sample, design.entropy_over), first, own)
         for read, sample, first, *own in zip(reads, samples, firsts, *seconds, strict=True)

@@ -112,7 +112,7 @@ def _has_a_finished_form(text: str, wanted: list[str], problem: _Problem) -> boo
     value = value_of(tree)
     if _is_literal(tree, value, problem):
         return True
-    numbers = [number.value for item in wanted if (number := quantity(item))]
+    numbers = [found.value for item in wanted if (found := quantity(item))]
     if any(abs(number) < 1e300 and _close(value, complex(number)) for number in numbers) or (
         value is None and len(numbers) == len(wanted)
     ):

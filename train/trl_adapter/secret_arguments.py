@@ -13,7 +13,8 @@ def keep_secrets(args: Any) -> None:
     The trainer pickles its arguments in several places, one of which goes on to use `hub_token`.
     """
     if not isinstance(args, _Discreet) and redact(vars(args)) is not vars(args):
-        args.__class__ = _discreet(type(args))
+        plain: Any = type(args)
+        args.__class__ = _discreet(plain)
 
 
 class _Discreet:

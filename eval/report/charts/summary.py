@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from liftrl.eval.display.labels import words
 from liftrl.eval.display.numbers import Row
 from liftrl.eval.report.charts.drawing import (
     MUTED,
@@ -22,7 +23,6 @@ from liftrl.eval.report.charts.drawing import (
     say_empty,
     top_legend,
 )
-from liftrl.eval.report.page import words
 
 _DRIFT_PANELS = {  # Each metric's title, and the level that means "no skill" or "no change".
     "gap": ("Gap", 0.0),

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from liftrl.eval.display.labels import labelled_by
+from liftrl.eval.display.labels import labelled_by, words
 from liftrl.eval.display.numbers import PERCENT, POINTS, SCORE, Row, show, show_interval
 from liftrl.eval.report.charts.summary import amplification_chart, lift_chart, lift_key
 from liftrl.eval.report.examples import choose_examples
-from liftrl.eval.report.page import Finding, Page, Section, figures_table, title_of, words
+from liftrl.eval.report.page import Finding, Page, Section, figures_table, title_of
 from liftrl.eval.report.sections.summary import (
     AMPLIFICATION_INTRO,
     GAP_INTRO,

@@ -3,9 +3,10 @@
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from liftrl.eval.display.labels import words
 from liftrl.eval.display.numbers import COUNT, SCORE, Row
 from liftrl.eval.report.charts.drawing import MUTED, Chart, curve, label, label_color
-from liftrl.eval.report.page import Finding, Section, figures_table, words
+from liftrl.eval.report.page import Finding, Section, figures_table
 
 
 def probe_finding(result: Row) -> Finding:

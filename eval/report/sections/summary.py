@@ -7,11 +7,11 @@ from typing import Any
 
 from liftrl.eval.ab.verdict import LEAST_CONFIDENCE_RATE
 from liftrl.eval.display.gap import gap_text
-from liftrl.eval.display.labels import failures_note, labels_note
+from liftrl.eval.display.labels import failures_note, labels_note, words
 from liftrl.eval.display.numbers import PERCENT, POINTS, SCORE, Row, show
 from liftrl.eval.report.charts.summary import reliability_chart, risk_coverage_chart
 from liftrl.eval.report.examples import Example, choose_examples
-from liftrl.eval.report.page import Section, Table, figures_table, words
+from liftrl.eval.report.page import Section, Table, figures_table
 from liftrl.eval.runs.files import traces_path
 from liftrl.rewards.base.stored_files import read_stored_rows
 

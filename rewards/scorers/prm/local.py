@@ -1,15 +1,13 @@
 """Process reward models in this process. Both are Qwen2 with a head, so no code from the Hub is run."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from transformers import Qwen2Model, Qwen2PreTrainedModel
 
 from liftrl.rewards.scorers.loading import load_model
-
-if TYPE_CHECKING:
-    from liftrl.rewards.scorers.prm import Encoded, Style
+from liftrl.rewards.scorers.prm.backend import Encoded, Style
 
 _TOKENS_A_BATCH = 8192
 
@@ -42,12 +40,12 @@ class _Skywork(Qwen2PreTrainedModel):  # type: ignore[misc]
 
 
 class Local:
-    def __init__(self, name: str, style: "Style", device: str | None) -> None:
+    def __init__(self, name: str, style: Style, device: str | None) -> None:
         self._model = load_model(_Qwen if style == "qwen" else _Skywork, name, "prm.model", device, gpu_dtype="auto")
         self.context: int = self._model.config.max_position_embeddings
 
     @torch.inference_mode()
-    def __call__(self, inputs: Sequence["Encoded"]) -> list[list[float]]:
+    def __call__(self, inputs: Sequence[Encoded]) -> list[list[float]]:
         values: dict[int, list[float]] = {}
         waiting = sorted(range(len(inputs)), key=lambda index: -len(inputs[index].ids))
         while waiting:

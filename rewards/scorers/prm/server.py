@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import openai
@@ -10,9 +10,7 @@ from scipy.special import expit
 
 from liftrl.rewards.base.deadline import DeadlineClient
 from liftrl.rewards.base.errors import InputError
-
-if TYPE_CHECKING:
-    from liftrl.rewards.scorers.prm import Encoded, Style
+from liftrl.rewards.scorers.prm.backend import Encoded, Style
 
 _TRACES_A_REQUEST = 64
 
@@ -39,7 +37,7 @@ class _Outputs(msgspec.Struct):
 
 
 class Server:
-    def __init__(self, base_url: str, name: str, style: "Style", api_key_env: str, timeout: float) -> None:
+    def __init__(self, base_url: str, name: str, style: Style, api_key_env: str, timeout: float) -> None:
         self._url, self._style = base_url.rstrip("/").removesuffix("/v1"), style
         self._key = os.environ.get(api_key_env, "").strip()
         # The client insists on a key, and a self-hosted server needs none.
@@ -53,7 +51,7 @@ class Server:
             raise self._error(f"it serves {names!r:.200}, and not {name} through vLLM", f"Run `vllm serve {name}`")
         self._name, self.context = found.id, found.max_model_len
 
-    def __call__(self, inputs: Sequence["Encoded"]) -> list[list[float]]:
+    def __call__(self, inputs: Sequence[Encoded]) -> list[list[float]]:
         values: list[list[float]] = []
         for first in range(0, len(inputs), _TRACES_A_REQUEST):
             batch = inputs[first : first + _TRACES_A_REQUEST]
@@ -69,7 +67,7 @@ class Server:
             values += map(self._values, batch, outputs)
         return values
 
-    def _values(self, encoded: "Encoded", output: _Output) -> list[float]:
+    def _values(self, encoded: Encoded, output: _Output) -> list[float]:
         rows, width = output.data, 2 if self._style == "qwen" else 1
         if len(rows) == len(encoded.ids):  # ALL pooling gives a row for each token, and STEP for each separator.
             rows = [rows[end] for end in encoded.ends]

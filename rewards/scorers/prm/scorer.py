@@ -1,35 +1,20 @@
-"""`prm`: a process reward model's probability that each step is right."""
+"""Putting a trace's steps to a process reward model."""
 
 import logging
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import fit, require
+from liftrl.rewards.scorers.prm.backend import Backend, Encoded, Style
 from liftrl.rewards.scorers.protocol import Checked, Item
 
 logger = logging.getLogger(__name__)
 
-Style = Literal["qwen", "skywork"]
 _QWEN_SEPARATOR = "<extra_0>"
 # The system prompt that Qwen2.5-Math-PRM expects.
 _QWEN_SYSTEM = r"Please reason step by step, and put your final answer within \boxed{}."
-
-
-class Encoded(NamedTuple):
-    """A model's input, and the positions at which it scores a step."""
-
-    ids: list[int]
-    ends: list[int]
-
-
-class Backend(Protocol):
-    """The model, in this process or on a server."""
-
-    context: int
-
-    def __call__(self, inputs: Sequence[Encoded]) -> list[list[float]]: ...
 
 
 class ProcessRewardModel:
@@ -87,10 +72,10 @@ class ProcessRewardModel:
                 "template. Name a model like Qwen/Qwen2.5-Math-PRM-7B, or set prm.style to skywork."
             )
         if self.base_url is None:
-            from liftrl.rewards.scorers.prm_local import Local
+            from liftrl.rewards.scorers.prm.local import Local
 
             return tokenizer, Local(self.model, self.style, self.device)
-        from liftrl.rewards.scorers.prm_server import Server
+        from liftrl.rewards.scorers.prm.server import Server
 
         return tokenizer, Server(self.base_url, self.model, self.style, self.api_key_env, self.timeout)
 
