@@ -13,7 +13,10 @@ from liftrl.rewards.checkers.registry import names_a_checker, needs_tests
 from liftrl.rewards.files.counts import Counts
 from liftrl.rewards.files.traces import TraceRow
 from liftrl.rewards.grading import Attempt, grade
+from liftrl.rewards.parsing.final_answer import final_answer
 from liftrl.rewards.parsing.messages import read_prompt
+from liftrl.rewards.parsing.statements import boxed, tagged
+from liftrl.rewards.parsing.thinking import split_thinking
 from liftrl.rewards.parsing.trace import parse_trace
 from liftrl.rewards.records import Annotation, Gold, Labeller, Labels, Tags, Text, Trace, Verdict
 from liftrl.rewards.rules import RuleLabeller
@@ -73,7 +76,7 @@ def annotate_rows(
     """Each row with its annotation, in order and in flat memory. `annotation.correct` is None without a verdict.
 
     Stored annotations are taken as they are, unless `relabel`. The file's own verdict is used where it has one,
-    and our checker's elsewhere. But an answer that equals the gold answer is right, unless the user named the
+    and our checker's elsewhere. But a marked answer that equals the gold answer is right, unless the user named the
     verdict's column. With `regrade`, ours is used wherever there is a completion and a gold answer.
     `workers` are processes for the rules; any other labeller runs in this one, and so do `scorers`, which are
     a list of names, or a mapping as in `LiftReward`.
@@ -184,7 +187,7 @@ def _work_through(
 def _work(jobs: list[_Job], labeller: Labeller, regrade: bool) -> list[_Result]:
     traces = [parse_trace(job.completion, job.prompt, job.tags) for job in jobs]
     ours = [_checked(trace, job) for trace, job in zip(traces, jobs, strict=True)]
-    correct = [_chosen(job, verdict, regrade) for job, verdict in zip(jobs, ours, strict=True)]
+    correct = [_chosen(*each, regrade) for each in zip(jobs, traces, ours, strict=True)]
     fresh = [i for i, job in enumerate(jobs) if job.kept is None]
     images = [jobs[i].images for i in fresh] if any(job.images for job in jobs) else None
     labelled = labeller.label([traces[i] for i in fresh], [correct[i] for i in fresh], images) if fresh else []
@@ -226,12 +229,23 @@ def _checked(trace: Trace, job: _Job) -> Verdict | None:
         raise InputError(f"{job.place}: {error}") from None
 
 
-def _chosen(job: _Job, ours: Verdict | None, regrade: bool) -> bool | None:
+def _chosen(job: _Job, trace: Trace, ours: Verdict | None, regrade: bool) -> bool | None:
     if ours is None or ours.correct is None or job.gold is None:
         return job.verdict
     # Many graders reject 3/2 for \frac{3}{2}. Our "wrong" proves less: the answer may be in a form that we cannot read.
+    if regrade or job.verdict is None:
+        return ours.correct
     proved = ours.correct and not job.is_named and not job.gold.unanswerable
-    return ours.correct if regrade or proved or job.verdict is None else job.verdict
+    return job.verdict or (proved and _is_explicit(trace))
+
+
+def _is_explicit(trace: Trace) -> bool:
+    """Whether the answer is in tags or a box, or is a labelled number. Any other was picked out of prose."""
+    text = trace.standard.text
+    reply = text[split_thinking(text).reply_start :]
+    found = final_answer(reply, trace.prompt)
+    enclosed = found and (tagged(reply) or boxed(reply))
+    return bool(found and found.marked and (enclosed or any(map(str.isdigit, found.text))))
 
 
 def _as_it_is(row: TraceRow, labeller: Labeller, counts: Counts, *, wanted_text: bool) -> Annotation:

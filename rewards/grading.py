@@ -132,7 +132,7 @@ def _values(
             returned = _awaited(_all(returned), loop)
         returned = returned.tolist() if hasattr(returned, "tolist") else returned  # An array or a tensor.
         given = list(returned) if hasattr(returned, "__iter__") and not isinstance(returned, str | Mapping) else None
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         where = "" if frame.filename == __file__ else f" at {os.path.basename(frame.filename)}, line {frame.lineno}"
         raise InputError(
@@ -164,7 +164,10 @@ async def _all(results: Sequence[Any]) -> list[Any]:
 
 def _awaited(result: Awaitable[Any], loop: asyncio.AbstractEventLoop | None) -> Any:
     async def wait() -> Any:
-        return await result
+        try:
+            return await result
+        except SystemExit as error:  # It would end the loop, and leave the caller waiting.
+            raise RuntimeError(f"it called exit({error.code!r})") from error
 
     return asyncio.run_coroutine_threadsafe(wait(), loop or _own_loop(os.getpid())).result()
 

@@ -40,6 +40,7 @@ def run(args: argparse.Namespace) -> int:
     from liftrl.rewards.annotate import annotate_rows
 
     model, base_model, run = locate_model(args.model, args.base_model)
+    flags.refuse_episodes(args, run)
     source = args.traces or (run and last_traces(run))
     if source is None:
         raise InputError(f"{args.model} holds no evaluation. Name a file of traces after it.")

@@ -123,18 +123,24 @@ def columns_from_flags(args: argparse.Namespace) -> dict[str, str]:
     return {role: name for role in _COLUMNS if (name := getattr(args, f"{role}_column")) is not None}
 
 
-def verifier_from_flags(args: argparse.Namespace, run: Path | None) -> "Verifier | None":
-    """What grades the samples; None for the gold answers. A model that cannot be sampled as trained is refused."""
-    from liftrl.eval.runs.saved.correctness import named_verifier
+def refuse_episodes(args: argparse.Namespace, run: Path | None) -> None:
     from liftrl.eval.runs.saved.from_run import evaluated_with
-    from liftrl.rewards.grading import ANSWER
 
-    profile, evaluated = _trained(args, run), evaluated_with(run) if run else {}
-    if profile.tools or evaluated.get("episodes") or _logged_tool_calls(run or Path(args.model)):
+    evaluated = evaluated_with(run) if run else {}
+    if _trained(args, run).tools or evaluated.get("episodes") or _logged_tool_calls(run or Path(args.model)):
         raise InputError(
             f"{run or args.model} was trained on episodes with tools or an environment, which this command cannot give "
             "it, so the figures would be wrong. DriftCallback evaluates it with them, as it trains."
         )
+
+
+def verifier_from_flags(args: argparse.Namespace, run: Path | None) -> "Verifier | None":
+    """What grades the samples; None for the gold answers. A model that cannot be sampled as trained is refused."""
+    from liftrl.eval.runs.saved.correctness import named_verifier
+    from liftrl.rewards.grading import ANSWER
+
+    refuse_episodes(args, run)
+    profile = _trained(args, run)
     trained = profile.correctness or ANSWER
     if args.correctness is None and trained != ANSWER:
         raise InputError(
@@ -148,7 +154,7 @@ def verifier_from_flags(args: argparse.Namespace, run: Path | None) -> "Verifier
 def problems_from_flags(
     args: argparse.Namespace, run: Path | None, verifier: "Verifier | None" = None
 ) -> list[dict[str, Any]]:
-    from liftrl.rewards.files.problems import read_problems
+    from liftrl.rewards.files.problems import PROMPT_ALONE, read_problems, told_apart
 
     source = args.dataset_name
     if source is None:
@@ -157,9 +163,13 @@ def problems_from_flags(
             raise InputError(f"{where}. Name held-out problems with --dataset_name.")
         source = run / HELD_OUT_FILE
     columns = columns_from_flags(args)
+    if verifier and not args.dataset_name:  # A run's own prompts are stored whole.
+        columns |= PROMPT_ALONE
     encoding = args.encoding if args.dataset_name else None  # A run's own files are UTF-8.
     reading = {"split": args.dataset_split, "config": args.dataset_config, "encoding": encoding}
+    reading["keep"] = None if verifier else ("facts",)
     rows = read_problems(source, columns=columns, gold=verifier is None, keep_source=verifier is not None, **reading)
+    rows = told_apart(rows) if verifier else rows
     if args.max_problems and args.max_problems < len(rows):
         # Not the first ones: data sets are often sorted by subject or difficulty.
         rows = [rows[index] for index in sorted(random.Random(0).sample(range(len(rows)), args.max_problems))]

@@ -73,6 +73,8 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
     def signals(
         self, call_rewards: Callable[[], torch.Tensor], completions: list[list[int]]
     ) -> tuple[torch.Tensor, list[Signal] | None]:
+        if self._lift_index is None and self.is_in_train and not self.state.global_step:
+            self.view.require_learning()  # A `LiftReward` sees to this itself.
         rewards_NF, index = self._score(call_rewards)
         if self.scored is None or index is None or self.args.multi_objective_aggregation != "sum_then_normalize":
             return rewards_NF, None

@@ -4,6 +4,7 @@ import dataclasses
 import os
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 from liftrl.rewards.base.secrets import without_secrets
@@ -15,7 +16,10 @@ from liftrl.train.prompts import default_system_prompt
 
 DATA, ORDER, STEPS, DRIFT, LABELLER = "data", "data order", "training steps", "evaluation", "evaluation's labeller"
 _SHARED = {
-    "start model": ("model_name_or_path", "model_revision", "model_init_kwargs*", "load_in_*", "*bnb_*", "warmup.*"),
+    "start model": (
+        *("model_name_or_path", "model_revision", "model_init_kwargs*", "resume_from_checkpoint"),
+        *("load_in_*", "*bnb_*", "warmup.*"),
+    ),
     DATA: ("dataset_*", "eval_dataset*", "*_column", "benchmark", "encoding", "task", "generator.*"),
     ORDER: ("data_seed", "shuffle_dataset"),
     STEPS: ("max_steps",),
@@ -90,6 +94,9 @@ def _effective(values: Mapping[str, Any]) -> dict[str, Any]:
     flat = flattened({**without_secrets(values), "tags": tags.to_json() if tags else {}})
     if isinstance(model := flat.get("model_name_or_path"), str):
         flat["model_name_or_path"] = model_identity(model)
+    resumed = flat.pop("resume_from_checkpoint", None)
+    if isinstance(resumed, str) and Path(resumed).resolve().parent != Path(flat.get("output_dir", "")).resolve():
+        flat["resume_from_checkpoint"] = model_identity(resumed)  # Another run's weights.
     given = {key: value for key, value in flat.items() if value is not None or key == "system_prompt"}
     return {**_DEFAULTS, "system_prompt": default_system_prompt(tags), **given}
 

@@ -32,6 +32,7 @@ from liftrl.eval.runs.files import set_folder, stored_sets
 from liftrl.eval.runs.held_out import keep_held_out, trained_on
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import require
+from liftrl.rewards.base.secret_arguments import keep_secrets
 from liftrl.rewards.grading import Verifier, grade
 from liftrl.rewards.judge import JudgeError
 from liftrl.rewards.records import Labeller, Labels, Trace
@@ -45,6 +46,7 @@ from liftrl.train.reconsider.hook import Reconsider
 from liftrl.train.sampling.context import require_room
 from liftrl.train.trl_adapter.checkpoint_files import CheckpointFiles, resumed_checkpoint
 from liftrl.train.trl_adapter.view import PolicyView
+from liftrl.train.trl_adapter.wandb_callback import make_failures_harmless
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +98,7 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         system_prompt: str | None = None,
         answer_column: str | None = None,
         correctness: Any = None,
-        right_at: float = 1.0,
+        right_at: float | None = None,
     ) -> None:
         if name is not None:
             check_set_names([name], "DriftCallback")
@@ -107,7 +109,7 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         require(temperature is None or temperature >= 0, "drift.temperature", temperature, "0 or more")
         wanted = " or ".join(LIFT_REFERENCES)
         require(lift_reference in (None, *LIFT_REFERENCES), "drift.lift_reference", lift_reference, wanted)
-        require(0 < right_at <= 1, "right_at", right_at, "above 0, and 1 at most")
+        require(right_at is None or 0 < right_at <= 1, "right_at", right_at, "above 0, and 1 at most")
         by_rules = labeller is None or type(labeller) is RuleLabeller
         check_judge_sample(judge_sample, "drift.judge_sample", "labeller=Judge(...)" if by_rules else None)
         self._source = HeldOutSource(problems, system_prompt, answer_column)
@@ -125,7 +127,9 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
 
     def on_init_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         trainer = find_stock_trainer()
+        keep_secrets(args)
         if trainer is not None and _set_names(trainer)[0] == self._name and "wandb" in args.report_to:
+            make_failures_harmless(trainer)
             # A new list, because the handler is going through the old one.
             trainer.callback_handler.callbacks = [_BeforeWandb(), *trainer.callback_handler.callbacks]
 
@@ -190,9 +194,8 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
 
     def _prepare(self, view: PolicyView, began_with: Mapping[str, Any]) -> dict[str, Any]:
         """Choose the problems, and how they are sampled and graded. Returns the settings that say so."""
-        from liftrl.train.trl_adapter.episodes import (
-            EpisodeSampler,
-        )  # It loads TRL, which making a callback should not.
+        # It loads TRL's trainer, which making a callback should not.
+        from liftrl.train.trl_adapter.episodes import EpisodeSampler
 
         trainer, verifier = self._trainer, self._choose_verifier(view)
         problems = self._source.problems(verifier, bool(trainer.environment_factories))
@@ -218,7 +221,8 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
                 self._problems = problems
                 self._standing["overlap"] = f"{text}. This run began with them, so its figures may show memorisation."
             elif not self._problems:
-                raise InputError(f"{text}, so none is left to evaluate. Split some off the training set for drift.")
+                own = " If the environment draws its own task, give each row a `seed`." * view.environment_grades
+                raise InputError(f"{text}, so none is left to evaluate. Split some off the training set.{own}")
             else:
                 self._standing["overlap"] = f"{text}, and are left out of the evaluation."
         prompts = [(each.id, each.prompt, each.images) for each in self._problems]
@@ -226,9 +230,12 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         return settings(self._problems)
 
     def _choose_verifier(self, view: PolicyView) -> Verifier | None:
-        if self._correctness is not None:
-            return Verifier.of(self._correctness, self._right_at, "DriftCallback's correctness")
-        return (self._reward or LiftReward(variant="outcome")).verifier(view, self._source.gold_columns)
+        reward = self._reward or LiftReward(variant="outcome")
+        if self._correctness is None:
+            verifier = reward.verifier(view, self._source.gold_columns)
+        else:
+            verifier = Verifier.of(self._correctness, place="DriftCallback's correctness")
+        return replace(verifier, right_at=self._right_at or reward.config.right_at) if verifier else None
 
     def _due(self, state: Any) -> bool:
         return bool(state.global_step % self._every == 0 or state.global_step >= state.max_steps)

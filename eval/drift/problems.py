@@ -9,7 +9,7 @@ from datasets import Dataset
 
 from liftrl.eval.runs.evaluation import Problem, gradable_problems, storable_columns
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.files.problems import SOURCE_ROW, read_problems, told_apart
+from liftrl.rewards.files.problems import PROMPT_ALONE, SOURCE_ROW, read_problems, told_apart
 from liftrl.rewards.grading import Verifier
 
 
@@ -21,7 +21,7 @@ class HeldOutSource:
         self._columns = {"answer": answer_column} if answer_column else None
         # An environment's `reset` may write the whole prompt, from rows that have none.
         in_memory = isinstance(source, Dataset | list) and len(source) and isinstance(source[0], Mapping)
-        self._rows = None if in_memory else read_problems(source, gold=False)
+        self._rows = None if in_memory else read_problems(source, gold=False, keep_source=True)
 
     @property
     def gold_columns(self) -> list[str]:
@@ -33,10 +33,13 @@ class HeldOutSource:
         if has_environment and self._rows is None:
             rows = [self._for_environment(row) for row in self._source]
         elif verifier:
-            rows = self._rows or read_problems(self._source, gold=False)
+            # A trainer asks a row's `prompt` as it stands, and leaves the other columns to the verifier.
+            as_given = PROMPT_ALONE if not self._rows and "prompt" in self._source[0] else None
+            rows = self._rows or read_problems(self._source, gold=False, columns=as_given, keep_source=True)
         else:
             rows = self._with_gold(keep_source=has_environment)
-        return gradable_problems(told_apart(rows) if has_environment else rows, self._system_prompt, verifier)
+        rows = told_apart(rows) if has_environment or verifier else rows
+        return gradable_problems(rows, self._system_prompt, verifier)
 
     def _with_gold(self, keep_source: bool) -> list[dict[str, Any]]:
         try:

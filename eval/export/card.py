@@ -110,19 +110,21 @@ def _use(profile: Profile, codec: Codec, task: str, filters_known: bool) -> list
         f'print(answer({"text=" * codec.takes_images}prompt, return_full_text=False)[0]["generated_text"])'
     )
     filters = _filters(profile.filters) if filters_known else "any filters unrecorded (the export sets none)"
-    needs = []
+    needs, generates = [], not profile.tools
     if profile.tools:
         needs.append("The model was trained with tools, and its figures hold only with them. Give it the same ones.")
-    if profile.correctness:
+    elif profile.correctness:
         needs.append(f"Its answers were graded by the function {_code(profile.correctness)}, which is not included.")
     return [
         "## Use",
         "Run these in the model's folder, or put its path or hub id in place of the dot.",
         _block(code, "python"),
-        _block("vllm serve .\nliftrl generate . problems.jsonl -o answers.jsonl --abstain_below 0.7", "sh"),
+        _block(
+            "vllm serve ." + generates * "\nliftrl generate . problems.jsonl -o out.jsonl --abstain_below 0.7", "sh"
+        ),
         f"The run samples at temperature {profile.temperature:g}, with {filters}, and up to {profile.max_tokens:,} new "
         "tokens. `generation_config.json` makes those that it can hold the defaults, and a vLLM server takes the last "
-        "as its limit. `liftrl generate` also reads the answer and its confidence, and can vote and abstain.",
+        "as its limit." + generates * " `liftrl generate` also reads the answer and its confidence, and can abstain.",
         *needs,
     ]
 

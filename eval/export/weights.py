@@ -36,6 +36,10 @@ def save_weights(saved: SavedModel, profile: Profile, codec: Codec, dtype: str |
         model, notes = _merged(saved, codec, dtype)
     else:
         model = load_whole(saved.path, _CPU, dtype=dtype or "auto", **saved.hub_options)
+        if (fingerprint := read_fingerprint(saved.path)) and dtype not in (None, "float32", fingerprint.dtype):
+            note = f"The weights were trained in {fingerprint.dtype} and rounded to {dtype}, which loses small changes"
+            logger.warning("%s, so the export may answer otherwise than the run. Leave --dtype out to keep them.", note)
+            notes.append(f"{note}, so the model may answer otherwise than the one evaluated.")
     model.config.get_text_config().use_cache = True  # The trainer turns it off.
     model.generation_config = _sampling_of_run(profile, codec)
     try:
@@ -106,6 +110,7 @@ def _sampling_of_run(profile: Profile, codec: Codec) -> Any:
     samples = profile.temperature > 0
     settings = {"temperature": profile.temperature, "top_k": 0, "top_p": 1.0, "repetition_penalty": 1.0}
     settings |= {name: value for name, value in profile.filters.items() if hasattr(GenerationConfig(), name)}
+    settings.pop("stop_strings", None)  # With them, `generate` raises unless it is given a tokenizer.
     return GenerationConfig(
         do_sample=samples,
         **{name: value for name, value in settings.items() if samples or name not in _ONLY_IN_SAMPLING},

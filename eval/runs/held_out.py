@@ -10,11 +10,13 @@ from datasets import Dataset
 
 from liftrl.eval.runs.evaluation import Problem, storable, storable_columns
 from liftrl.rewards.base.stored_files import HELD_OUT_FILE
+from liftrl.rewards.checkers.gold import UnreadableGold, gold_texts
 from liftrl.rewards.parsing.messages import message_text, read_prompt
 from liftrl.rewards.records import FORMAT_VERSION, Text
 from liftrl.train.run.folder import write_held_out
 
 _SIGNATURE = b'{"written_by":"DriftCallback"'
+_START_WORDS = 3
 
 
 def keep_held_out(directory: Path, problems: Sequence[Problem], all_columns: bool = False) -> None:
@@ -40,11 +42,9 @@ def trained_on(problems: Sequence[Problem], training: Any, most: int, by_columns
     """The ids of the problems that occur in training. Of a stream, the first `most` rows are searched.
 
     The same words about another picture or board are another problem. So they are with other columns, `by_columns`,
-    as where an environment makes the task from those.
+    as where an environment makes the task from those. A question inside a longer prompt needs the same gold answer.
     """
-    by_question: dict[str, list[Problem]] = {}
-    for problem in problems:
-        by_question.setdefault(_question(problem.prompt), []).append(problem)
+    questions = _Questions(problems)
     rows: Iterable[Mapping[str, Any]]
     if not isinstance(training, Dataset):
         rows = islice(training or (), len(training) if hasattr(training, "__len__") else most)
@@ -53,15 +53,33 @@ def trained_on(problems: Sequence[Problem], training: Any, most: int, by_columns
         training = training.with_format(None) if training.format["type"] != "custom" else training
         batches = (training if training.format["type"] else training.select_columns("prompt")).iter(batch_size=1000)
         prompts = (prompt for batch in batches for prompt in batch["prompt"])
-        rows = (training[index] for index, prompt in enumerate(prompts) if _question(prompt) in by_question)
+        rows = (training[index] for index, prompt in enumerate(prompts) if questions.asked_in(prompt))
     else:
         rows = training
     return {
         problem.id
         for row in rows
-        for problem in by_question.get(_question(row.get("prompt") or ""), ())
-        if _is_same(problem, row, by_columns)
+        for problem, whole in questions.asked_in(row.get("prompt") or "")
+        if (whole or _same_answer(problem, row)) and _is_same(problem, row, by_columns)
     }
+
+
+class _Questions:
+    """Finds held-out questions in a prompt, also between an instruction or worked examples."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        self._by_start: dict[tuple[str, ...], list[tuple[str, Problem]]] = {}
+        for problem in problems:
+            question = _question(problem.prompt)
+            self._by_start.setdefault(tuple(question.split()[:_START_WORDS]), []).append((question, problem))
+
+    def asked_in(self, prompt: Text) -> list[tuple[Problem, bool]]:
+        """Each with whether it is the prompt's whole question."""
+        asked = _question(prompt)
+        words = asked.split()
+        runs = {tuple(words), *zip(*(words[n:] for n in range(_START_WORDS)), strict=False)}
+        found = (each for start in runs & self._by_start.keys() for each in self._by_start[start])
+        return [(problem, question == asked) for question, problem in found if f" {question} " in f" {asked} "]
 
 
 def _question(prompt: Text) -> str:
@@ -73,14 +91,30 @@ def _question(prompt: Text) -> str:
 
 def _is_same(problem: Problem, row: Mapping[str, Any], by_columns: bool) -> bool:
     own = storable_columns(problem.row) if by_columns else {"board": problem.row.get("board")}
-    if any(name in row and row[name] != cell for name, cell in own.items() if name != "problem_id"):
+    if not _same_columns(own, row):
         return False
     # A passage in the system turn may be what is asked about, and then the answers differ.
-    answers = problem.row.get("answer"), row.get("answer")
-    if None not in answers and str(answers[0]) != str(answers[1]) and _system(problem.prompt) != _system(row["prompt"]):
+    same = _same_answer(problem, row)
+    if same is None:  # Without gold answers, the columns that a verifier reads say so.
+        same = _same_columns(storable_columns(problem.row), row)
+    if not same and _system(problem.prompt) != _system(row.get("prompt") or ""):
         return False
     images = row.get("images") or ([] if row.get("image") is None else [row["image"]])
     return [_pixels(image) for image in images] == [_pixels(image) for image in problem.images]
+
+
+def _same_columns(own: Mapping[str, Any], row: Mapping[str, Any]) -> bool:
+    return all(row.get(name, cell) == cell for name, cell in own.items() if name != "problem_id")
+
+
+def _same_answer(problem: Problem, row: Mapping[str, Any]) -> bool | None:
+    """None where either has no gold answer."""
+    given = row.get("answer") if row.get("answer") is not None else row.get("solution")
+    try:
+        own, theirs = ({text.removesuffix(".0") for text in gold_texts(each)} for each in (problem.gold.answer, given))
+    except UnreadableGold:
+        return None
+    return own == theirs
 
 
 def _system(prompt: Text) -> str:

@@ -80,6 +80,21 @@ def has_same_outline(node: Node, gold: Node) -> bool:
     return outline(node) == outline(gold) and size(node) <= size(gold) + 2
 
 
+def has_same_numerator(node: Node, gold: Node) -> bool:
+    """Whether both are fractions that differ only in how the denominator is written, as factors or multiplied out."""
+    parts = [[(_mark(factor), below) for factor, below in _factors(tree)] for tree in (node, gold)]
+    own, wanted = (sorted(mark for mark, below in each if not below) for each in parts)
+    return own == wanted and not is_constant(node) and all(any(below for _, below in each) for each in parts)
+
+
+def has_root_below(node: Node) -> bool:
+    return any(part.op in ("\\sqrt", "^") for below in node.walk() if below.op == "/" for part in below.walk())
+
+
+def has_trigonometry(node: Node) -> bool:
+    return any(part.op[1:4] in ("sin", "cos", "tan", "cot", "sec", "csc") for part in node.walk())
+
+
 def _factors(node: Node, below: bool = False) -> Iterator[tuple[Node, bool]]:
     """Each factor without its sign, and whether it stands below the line."""
     if node.op in ("*", "/", "-"):

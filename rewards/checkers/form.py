@@ -31,15 +31,22 @@ _PROSE = re.compile(
     r"(?<![\\a-zA-Z])[a-zA-Z]{3,}|(?<![-+*/=] )(?<!\S)[a-zA-Z]{2} (?![-+*/=])|[^ -~]|[?:;=<>\"#]|[.,](?!\d)"
 )
 _NAMES_A_FORM = re.compile(
-    r"\b(?:expan[ds]|multiply out|rationali[sz]|factor(?:i[sz]|ed)|(?<!the )(?<!a )(?<!scale )(?<!common )factor\b)",
+    r"\b(?:expand\b|expanded form|expansion of|multiply out|factor(?:i[sz]|ed)|complet\w+ the square|vertex form"
+    r"|(?<!the )(?<!a )(?<!scale )(?<!common )(?<!what )factor\b)",
     re.I,
 )
+_RATIONALISE = re.compile(r"\brationali[sz]", re.I)
 _SIMPLIFY = re.compile(
     r"\b(?:simplif\w++(?!\.|$)|simplest|lowest terms|reduced? (?:the |to )?(?:fraction|form|\W?\d|\\frac))", re.I
 )
-_CONVERT = re.compile(r"\b(?:write|rewrite|express|convert)\b", re.I)
+_CONVERT = re.compile(
+    r"\b(?:write|rewrite|express|convert|(?:as|in|into) (?:an? )?(?:\w+ )?(?:fraction|mixed number|scientific))\b", re.I
+)
+_MAY_BE_DECIMAL = re.compile(r"\b(?:as|to|into|or) (?:an? )?decimal|\bdecimal or\b", re.I)
+_DIVIDED = re.compile(r"(?<=\d) (?:divided by|over) (?=\d)", re.I)
+_NUMERAL = re.compile(r"\d[\d,]*(?:\.\d+)?|\.\d+")
 _OPERATION_IN_WORDS = re.compile(
-    r"\d\W{0,3}(?:squared|cubed|factorial|(?:times|choose|multiplied by) \W{0,3}\d)"
+    r"\d\W{0,3}(?:squared|cubed|factorial|(?:times|choose|multiplied by) (?:\W{0,3}\d|itself))"
     r"|\b(?:root|square|cube|factorial|logarithm|log|(?:co)?sine|tangent)(?: base \d+)? of \W{0,3}\d",
     re.I,
 )
@@ -50,9 +57,10 @@ class _Problem(NamedTuple):
 
     spelling: str
     formulas: list[tuple[list[str], Node]]  # Those with an operation: their symbols, sorted, and their trees.
-    names_a_form: bool  # It asks to expand, factor or rationalise.
+    names_a_form: bool  # It asks to expand, factor or complete the square.
+    rationalise: bool
     simplify: bool
-    convert: bool
+    to_convert: list[complex | None]  # The numbers of a problem that asks for another form than a decimal.
     computes: bool  # It names an operation on numbers, in words or as a function.
 
     def rewrites(self, value: complex | None) -> list[Node]:
@@ -80,7 +88,8 @@ def is_finished(part: str, gold: str, prompt: str) -> bool:
     if _DECIMAL.fullmatch(value):
         # "Write 0.5 as a fraction" is not answered by 0.5. In any other problem, it may just hold that number.
         same = any(_DECIMAL.fullmatch(item) and _close(_decimal(item), _decimal(value)) for item in wanted)
-        return same or not ((problem.convert or problem.names_a_form) and _spelling(part) in problem.spelling)
+        given = (_decimal(value) or 0) / (100 if part.endswith("%") else 1)
+        return same or not any(_close(number, each) for number in problem.to_convert for each in (given, -given))
     if _spelling(value) in problem.spelling or any(_symbols(value) == symbols for symbols, _ in problem.formulas):
         return False
     sides = [side.strip() for side in EQUALS.split(part)]
@@ -136,9 +145,13 @@ def _is_like(tree: Node, gold: Node, problem: _Problem) -> bool:
     )
     if not (excused or canonical.is_simplified(tree, rewritten and canonical.is_simplified(gold, reduced=True))):
         return False
+    if canonical.has_trigonometry(tree) and not canonical.has_trigonometry(gold):
+        return False
     if problem.names_a_form:
         return canonical.has_same_parts(tree, gold)
-    return not rewritten or canonical.has_same_outline(tree, gold)
+    if problem.rationalise:
+        return not canonical.has_root_below(tree)
+    return not rewritten or canonical.has_same_outline(tree, gold) or canonical.has_same_numerator(tree, gold)
 
 
 def _sides(text: str) -> list[str]:
@@ -176,14 +189,14 @@ def _close(one: complex | None, other: complex | None) -> bool:
 
 @lru_cache(maxsize=64)  # A group shares its prompt.
 def _read_problem(prompt: str) -> _Problem:
-    text = normalise(prompt[-_PROMPT_END:], _PROMPT_END)
+    text = _DIVIDED.sub("/", normalise(prompt[-_PROMPT_END:], _PROMPT_END))
     pieces = (re.sub(r"(?<=\d) x (?=\d)", "*", piece.strip()) for piece in _PROSE.split(text))
     formulas = [(_symbols(piece), tree) for piece in pieces if (tree := read_expression(piece)) and tree.args]
     functions = any(canonical.is_constant(tree) and value_of(tree) is None for _, tree in formulas)
-    names_a_form, simplify, convert, in_words = (
-        pattern.search(text) is not None for pattern in (_NAMES_A_FORM, _SIMPLIFY, _CONVERT, _OPERATION_IN_WORDS)
-    )
-    return _Problem(_spelling(text), formulas, names_a_form, simplify, convert, in_words or functions)
+    patterns = _NAMES_A_FORM, _RATIONALISE, _SIMPLIFY, _CONVERT, _MAY_BE_DECIMAL, _OPERATION_IN_WORDS
+    names_a_form, rationalise, simplify, convert, decimal, in_words = (bool(each.search(text)) for each in patterns)
+    numbers = list(map(_decimal, _NUMERAL.findall(text))) if (convert or names_a_form) and not decimal else []
+    return _Problem(_spelling(text), formulas, names_a_form, rationalise, simplify, numbers, in_words or functions)
 
 
 def _spelling(text: str) -> str:

@@ -38,6 +38,9 @@ _BASE = re.compile(r"(\w+)_\{?(\d+)\}?")
 def grader(gold: Gold, prompt: str) -> Callable[[Trace], Verdict]:
     """Equal values are right, however they are written. A list is never equal to a single value."""
     expected, *others = gold_texts(gold.answer)
+    if len(others) == 1 and others[0].replace(",", ".") == expected:  # A sheet's "3,75" is a decimal or two answers.
+        either = [grader(Gold(each), prompt) for each in (expected, others[0])]
+        return lambda trace: max((grade(trace) for grade in either), key=lambda verdict: bool(verdict.correct))
     if not all(same_quantity(normalise(other), normalise(expected)) for other in others):
         raise UnreadableGold(
             "the gold answer is a list of different values; write it as one text, such as '2, 5' or '(2, 5)'"

@@ -157,7 +157,8 @@ def has_wrong_unit(text: str, gold: str, prompt: str) -> bool:
 
 def _is_another_unit(unit: str, prompt: str) -> bool:
     """Whether the problem's last sentences ask "how many minutes" or "in minutes", and never for this unit."""
-    asked = [(counts, _UNITS[word]) for counts, word in _ASKED_UNIT.findall(prompt[-300:].lower()) if word in _UNITS]
+    last = re.sub(r"(?s).*\?(?=.*\?)", "", prompt[-300:].lower())  # Earlier questions may ask for other things.
+    asked = [(counts, _UNITS[word]) for counts, word in _ASKED_UNIT.findall(last) if word in _UNITS]
     kind = next((kind for kind in _KINDS if unit in kind), set())
     rivals = {other for counts, other in asked if counts or other in kind}
     return bool(rivals) and unit not in rivals

@@ -16,6 +16,7 @@ from liftrl.rewards.files.formats.table import Origin, Row, Table, is_blank
 from liftrl.rewards.files.layouts.benchmarks import Benchmark, open_source
 
 SOURCE_ROW = "liftrl_source"
+PROMPT_ALONE = {"context": "", "options": ""}  # As `columns`: no passage or options are written into the prompt.
 _GOLD_ROLES = ("answer", "solution", "board", "unanswerable", "answerable", "task", "enumeration")
 _RENAMED_ROLES = ("prompt", "messages", "options", "images", *_GOLD_ROLES)
 
@@ -70,7 +71,7 @@ def read_problems(
 
 
 def told_apart(rows: Sequence[Row]) -> list[Row]:
-    """The rows with an id for each set of columns, since an environment may pose its problem from any of them."""
+    """The rows with an id for each set of columns, for tasks whose verifier or environment may read any of them."""
     shared = Counter(row["problem_id"] for row in rows)
     return [
         {**row, "problem_id": f"{row['problem_id']}/{columns_id(row)}"} if shared[row["problem_id"]] > 1 else row

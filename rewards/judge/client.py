@@ -28,6 +28,7 @@ NEUTRAL_SAMPLING = {
     "repetition_penalty": 1.0,
     "repeat_penalty": 1.0,  # llama.cpp's name for it.
 }
+_OPENAI_FIELDS = {"top_p", "frequency_penalty", "presence_penalty"}
 _SMALLEST_CONTEXT = 256  # A smaller count of prompt tokens is not a context's size.
 _MOST_CHARACTERS_PER_TOKEN = 5.5
 # Narrow, because a server may quote the trace, and a trace may be about heat.
@@ -67,6 +68,7 @@ class Client:
 
         self._config, self._refused = config, refused
         self._limit_fields: Sequence[tuple[str, ...]] = _LIMIT_FIELDS
+        self._answered = False
         self._key = os.environ.get(config.api_key_env, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{config.api_key_env} holds characters that an API key cannot have. Set it again.")
@@ -139,10 +141,12 @@ class Client:
                     refused |= blamed
                 elif len(limits) > 1 and _ABOUT_LIMIT.search(said):
                     del limits[0]
+                elif sampling.keys() - _OPENAI_FIELDS and not (self._answered or _REFUSES_TEMPERATURE.search(said)):
+                    refused |= sampling.keys() - _OPENAI_FIELDS  # It may refuse a field without naming it.
                 else:
                     raise
             else:
-                self._limit_fields = limits[:1]
+                self._limit_fields, self._answered = limits[:1], True
                 self._refused |= refused
                 return reply.content
 

@@ -113,7 +113,7 @@ class Decoder:
         return bool(ids) and (ids[-1] in self.eos_ids or ids[-1] == self.pad_id)
 
     def opening(self, ids: Sequence[int]) -> str:
-        """The thinking mark that these tokens end with, as some templates leave a prompt; else nothing."""
+        """The mark that these tokens end with, if any: one that opens the thinking, or a begun answer."""
         return _opening(self._verbatim(list(ids[-PROMPT_END:])), self.tags)
 
     def prompt_opening(self, prompt: Text, tags: Tags | None = None) -> str:
@@ -188,5 +188,8 @@ class Decoder:
 def _opening(tail: str, tags: Tags | None) -> str:
     if (start := ends_with_opener(tail, tags)) is not None:
         return tail[start:]
+    answer_marks = (STANDARD_TAGS.answer[0], "\\boxed{", *(tags.answer[:1] if tags else ()))
+    if mark := next((mark for mark in answer_marks if tail.rstrip(" ").endswith(mark)), None):
+        return mark
     tag = open_thinking_at(tail)
     return tail[tag[0] :] if tag and not tail[tag[1] :].strip() else ""

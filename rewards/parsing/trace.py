@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from liftrl.rewards.parsing.abstention import abstains, says_information_is_missing
-from liftrl.rewards.parsing.confidence import read_confidence
+from liftrl.rewards.parsing.confidence import read_confidence, without_code
 from liftrl.rewards.parsing.final_answer import BLANK, FinalAnswer, final_answer, marked_answer
 from liftrl.rewards.parsing.messages import (
     TEMPLATE_TOKEN,
@@ -136,7 +136,7 @@ def _in_own_text(turns: Sequence[str], respelled: Respelled) -> Trace:
 
 
 def _parse(text: str, problem: str, opened: bool) -> Trace:
-    turn = own_turn(text)
+    turn = text[: len(own_turn(without_code(text)))]
     thinking, reply_start, unfinished = split_thinking(turn, opened)
     confidence = read_confidence(turn, reply_start, problem)
     reply = _reply(turn, reply_start, confidence.statements)

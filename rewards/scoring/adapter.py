@@ -13,6 +13,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 
+from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.scoring.scored import ScoredBatch
 from liftrl.rewards.scoring.trainer_view import Tokens, TrainerView
 
@@ -38,13 +39,18 @@ def send_to_trainer(batch: ScoredBatch) -> None:
         found[1].append(batch)
 
 
-def calling_view(arguments: Mapping[str, Any]) -> TrainerView | None:
+def calling_view(arguments: Mapping[str, Any], needs_credit: bool = False) -> TrainerView | None:
     """The trainer that passed a reward these keyword arguments, if any."""
     if all(arguments.get(name) is None for name in ("log_metric", "trainer_state", "completion_ids")):
         return None
     if found := _bound.get():
         return found[0]
     if trainer := find_stock_trainer(getattr(arguments.get("log_metric"), "__self__", None)):
+        if needs_credit and hasattr(trainer, "signals") and trainer.is_in_train:
+            raise InputError(
+                "A reward function calls liftrl's reward in another thread, so there would be no credit by token and "
+                "confidence would not be taught. Put the reward itself in reward_funcs."
+            )
         names = next((names for names in _callers() if "tool_mask_list" in names), None)
         tokens = names and Tokens(names["prompt_ids_list"], names["completion_ids_list"], names["tool_mask_list"])
         return TrainerView(trainer, tokens or None)

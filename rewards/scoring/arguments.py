@@ -70,6 +70,8 @@ def _rollouts(
         rollouts: list[Rollout] = columns[ROLLOUT_COLUMN]
     elif view and columns.get("completion_ids"):
         rollouts = view.read(prompts, columns["completion_ids"])
+        if view.uses_tools:
+            rollouts = [Rollout(each.first.stopped_by(own)) for each, own in zip(rollouts, completions, strict=True)]
     else:
         tags = tags or (view.tags if view else None)
         ids = columns.get("completion_ids") or [()] * len(completions)

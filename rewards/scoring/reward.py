@@ -9,7 +9,7 @@ from liftrl.rewards.base.options import build_section, fit
 from liftrl.rewards.grading import ENVIRONMENT, Verifier
 from liftrl.rewards.judge import Judge
 from liftrl.rewards.records import Tags, Text
-from liftrl.rewards.scoring.adapter import calling_view, send_to_trainer
+from liftrl.rewards.scoring.adapter import calling_view, find_stock_trainer, send_to_trainer
 from liftrl.rewards.scoring.arguments import read_arguments
 from liftrl.rewards.scoring.config import RewardConfig
 from liftrl.rewards.scoring.health import FirstSteps
@@ -22,6 +22,7 @@ from liftrl.rewards.scoring.scorer_set import ScorerSet
 from liftrl.rewards.scoring.settings import scaling_fault
 from liftrl.rewards.scoring.state import send_changes, store_state, stored_state
 from liftrl.rewards.scoring.trainer_view import TrainerView
+from liftrl.rewards.scoring.variants import WITHOUT_SCORES
 
 logger = logging.getLogger(__name__)
 _PASSED_ON = ("trainer_state", "log_metric", "log_extra")
@@ -84,7 +85,11 @@ class LiftReward:
     ) -> list[float | None]:
         """One reward a completion. Where it cannot be graded it is None, which TRL leaves out."""
         arguments = {"prompts": prompts, "completions": completions, "answer": answer, **columns}
-        scored = self.step(arguments, calling_view(columns))
+        view = calling_view(columns, needs_credit=self.config.variant not in WITHOUT_SCORES)
+        if view is None and (trainer := find_stock_trainer()) and trainer.model.training:
+            # A function of the user's withholds the trainer's arguments, but its settings still apply.
+            self.check_trainer(getattr(trainer, "view", None) or TrainerView(trainer))
+        scored = self.step(arguments, view)
         send_to_trainer(scored)
         return scored.rewards
 
@@ -145,7 +150,7 @@ class LiftReward:
         if view and verifier and not alone:
             view.note_correctness(verifier.name, verifier.right_at)
             if verifier.name == ENVIRONMENT:
-                view.stand_in_for_environment([own[-1].value for own in verdicts])
+                view.stand_in_for_environment([own[-1].value for own in verdicts], paid=bool(view.weight_of(self)))
         policy = view.policy if view and not alone and self.scorers.needs_policy else None
         scored = score(batch, verdicts, groups, self.scorers, self.learned, policy, by_step=by_step)
         for each in () if verifier else scored.rollouts:

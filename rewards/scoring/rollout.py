@@ -51,10 +51,19 @@ class Pass:
         first, last = bisect.bisect_right(self.ends, characters[0]), bisect.bisect_left(self.ends, characters[1])
         return min(start + first, end), min(start + last + 1, end)
 
+    def stopped_by(self, completion: Text) -> "Pass":
+        """Cut off, if TRL's messages end in a tool call: it ran out of tokens for the result, or out of turns."""
+        last = {} if isinstance(completion, str) else completion[-1]
+        return replace(self, cut_off=True) if last.get("tool_calls") or last.get("role") == "tool" else self
+
     def attempt(
         self, gold: Gold, row: Mapping[str, Any], completion: Text | None = None, environment: Any = None
     ) -> Attempt:
         """The pass as `grade` takes it. `row` holds the prompt and the problem's columns."""
+        if completion and (isinstance(completion, str) or len(completion) == 1) and len(self.episode) > 1:
+            # Under an `env_mask`, TRL's completion runs the environment's text into the model's.
+            own = self.trace.text
+            completion = own if isinstance(completion, str) else [{"role": "assistant", "content": own}]
         return Attempt(self.trace, gold, row, self.ids, self.finished, completion, environment)
 
 

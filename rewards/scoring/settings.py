@@ -1,5 +1,6 @@
 """Trainer settings under which a run would learn the wrong thing, or nothing. Each is refused before the first step."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
@@ -35,6 +36,15 @@ def refuse_sequence_ratios(importance_sampling_level: str | None) -> None:
         raise InputError(
             'importance_sampling_level="sequence" gives every token its completion\'s mean advantage, which undoes '
             'credit by token and by pass. Set it to "token", or use LiftReward on the stock GRPOTrainer.'
+        )
+
+
+def refuse_two_start_tokens(prompts: Sequence[Sequence[int]], tokenizer: Any) -> None:
+    """The stock trainer adds a start token to a text prompt that spells one. Evaluations and servers do not."""
+    if any(list(ids[:2]) == [tokenizer.bos_token_id] * 2 for ids in prompts):
+        raise InputError(
+            f"A prompt begins with two start tokens, since its text has {tokenizer.bos_token} and the tokenizer adds "
+            "another. Take it out of your prompts, or train with liftrl.train.LiftGRPOTrainer."
         )
 
 
@@ -77,5 +87,6 @@ def refuse_rounded_updates(trainer: Any, learning_rate: float | None = None) -> 
         raise InputError(
             f"The trained weights are held in 16 bits, where a step at this learning rate moves only "
             f"{moving / total:.0%} of them and is rounded away in the others. Load the model in float32 "
-            '(dtype="float32"; bf16=True still computes in bfloat16), train a float32 LoRA adapter, or use DeepSpeed.'
+            '(dtype="float32"; bf16=True still computes in bfloat16), train a float32 LoRA adapter, or use DeepSpeed. '
+            "TRL casts a quantised model's adapter to bfloat16, and liftrl.train.LiftGRPOTrainer casts it back."
         )

@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.fingerprint.keep import GRADING_ATTRIBUTE, keep_fingerprint
+from liftrl.rewards.base.secret_arguments import keep_secrets
 from liftrl.rewards.parsing.tokens import PROMPT_END, Decoder
 from liftrl.rewards.records import Tags, Text
 from liftrl.rewards.scorers.protocol import Policy
 from liftrl.rewards.scoring.groups import Groups
 from liftrl.rewards.scoring.rollout import Rollout, read_episode
-from liftrl.rewards.scoring.settings import refuse_frozen, refuse_rounded_updates
+from liftrl.rewards.scoring.settings import refuse_frozen, refuse_rounded_updates, refuse_two_start_tokens
 
 Item = TypeVar("Item")
 _ENVIRONMENT_REWARD = "GRPOTrainer.__init__.<locals>.get_reward"
@@ -38,6 +39,7 @@ class TrainerView:
         self.tokens = tokens
         self.credits_tokens = credits_tokens
         keep_fingerprint(trainer)
+        keep_secrets(trainer.args)
 
     @property
     def rank(self) -> int:
@@ -132,6 +134,8 @@ class TrainerView:
                 "A reward was called where it cannot tell the model's tokens from the environment's, as happens "
                 "inside an async function. Call it directly, or train with liftrl.train.LiftGRPOTrainer."
             )
+        if tokens and not self.state.global_step:
+            refuse_two_start_tokens(tokens.prompts, codec.tokenizer)
         masks: Sequence[Sequence[int] | None] = [None] * len(ids)
         if tokens is None:
             openings = [codec.prompt_opening(prompt or "") for prompt in prompts]
@@ -144,8 +148,8 @@ class TrainerView:
         episodes = zip(prompts, openings, ids, masks, strict=True)
         return [Rollout(read_episode(codec, *episode)) for episode in episodes]
 
-    def stand_in_for_environment(self, values: Sequence[float | None]) -> None:
-        """TRL pays `get_reward` as one more reward function. Have that only log these values: they are paid."""
+    def stand_in_for_environment(self, values: Sequence[float | None], paid: bool) -> None:
+        """TRL pays `get_reward` as one more reward function. Have it give these, and only log them if `paid`."""
         trainer, taken = self._trainer, self._environment_rewards
         for index in taken:
 
@@ -155,7 +159,7 @@ class TrainerView:
                 ]
 
             logged.__qualname__ = _ENVIRONMENT_REWARD
-            trainer.reward_funcs[index], trainer.reward_weights[index] = logged, 0.0
+            trainer.reward_funcs[index], trainer.reward_weights[index] = logged, float(not paid)
 
     @property
     def _environment_rewards(self) -> list[int]:

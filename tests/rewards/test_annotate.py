@@ -156,3 +156,15 @@ def test_traces_that_are_empty_or_only_an_answer_are_reported():
     _, counts = verdicts([row(4, 4, completion=text) for text in ("", " \n", *bare, *worked)])
     assert (counts.empty, counts.only_answer) == (2, len(bare))
     assert sum("--completion_column" in note for note in counts.notes()) == 2
+
+
+def test_an_answer_picked_out_of_prose_overrules_no_verdict(data_rows):
+    rows = data_rows("groups_prose_facts")
+    hedged = [rows[line - 1] for line in (100, 151, 279, 310)]
+    assert verdicts(hedged)[0] == [False] * 4
+
+
+def test_a_sheets_comma_counts_as_a_decimal_mark_and_as_a_list(tmp_path):
+    rows = (f'A?,"3,75",<answer>{said}</answer>' for said in ("3.75", "3.7"))
+    (tmp_path / "rows.csv").write_text("\n".join(["question,answer,response", *rows]))
+    assert verdicts(tmp_path / "rows.csv")[0] == [True, False]

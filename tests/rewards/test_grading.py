@@ -112,3 +112,22 @@ def test_a_scorer_gets_what_it_declares_and_no_more():
     assert (blind.gold.answer, blind.row["answer"], blind.group) == (None, None, None)
     assert informed.gold.answer == "1" and [turn.text for turn in informed.turns] == texts[:1]
     assert [(peer.trace.answer, peer.correct) for peer in informed.group] == [("2", False), ("1", True)]
+
+
+def leaves(**_):
+    raise SystemExit(0)
+
+
+async def leaves_later(**_):
+    raise SystemExit(0)
+
+
+@pytest.mark.parametrize("function", [leaves, leaves_later])
+def test_a_verifier_that_exits_is_named(function):
+    with pytest.raises(InputError, match=f"{function.__name__} raised"):
+        LiftReward(correctness=function)(["Q"], ["A"])
+
+
+def test_a_role_tag_in_code_hides_no_confidence():
+    reply = "```bash\nssh <user>@host\n```\n<confidence>0.8</confidence>"
+    assert LiftReward(correctness=lambda **_: [1])(["Q"], [reply]) == pytest.approx([1 + 0.796 * 0.96])

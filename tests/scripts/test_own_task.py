@@ -28,6 +28,9 @@ def needs_tests(completions, tests, **_):
 class Door:
     def reset(self, key, **_): ...
     def get_reward(self): return 1.0
+
+class Gate:
+    def reset(self, key): ...
 """
 # Columns that mean something to liftrl's checkers hold other things here.
 ROWS = [
@@ -135,6 +138,10 @@ def test_a_warm_up_needs_no_gold_answer(home):
         ({"environment_factory": "verifier.Dor"}, "verifier.Dor, which cannot be imported"),
         ({"environment_factory": "verifier.Door", "reconsider": {"quantile": 0.5}}, "cannot get a second look"),
         ({"tools": ["verifier.has_digit"], "warmup": {"steps": 1}}, "call no tools"),
+        ({"tools": ["verifier.has_digit"]}, "The tool verifier.has_digit cannot be described"),
+        ({"environment_factory": "verifier.has_digit"}, "is called with no arguments"),
+        ({"environment_factory": "verifier.Gate"}, "Give it **kwargs"),
+        ({"environment_factory": "verifier.Door", "prompt_template": "{prompt}"}, "need chat prompts"),
         ({"multi_objective_aggregation": "normalize_then_sum"}, "a tiny bonus"),
     ],
 )

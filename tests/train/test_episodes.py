@@ -249,3 +249,45 @@ def test_the_stock_trainer_refuses_partial_values_beside_a_calibration_term(tmp_
     with pytest.raises(InputError, match="LiftGRPOTrainer"):
         train()
     assert train(variant="outcome").global_step == 1
+
+
+@pytest.mark.parametrize("kind", [GRPOTrainer, LiftGRPOTrainer])
+def test_a_reward_of_weight_zero_leaves_the_environments_own_paid(tmp_path, kind):
+    rows, args = [{"prompt": ROW["prompt"], "wanted": 66}], {"reward_weights": [0.0]}
+    arguments = {"environment_factory": Shop, "reward_funcs": LiftReward()}
+    trainer = episode_trainer(tmp_path, kind, ORDERS, rows, args=args, **arguments)
+    trainer.train()
+    assert trainer.batch["advantages"].reshape(2, -1)[:, 0].tolist() == [0.5, -0.5]
+
+
+def test_a_verifier_is_not_shown_masked_text_as_the_models(tmp_path):
+    reward = LiftReward(correctness=lambda completions, **_: ["66" in each[0]["content"] for each in completions])
+    trainer = episode_trainer(tmp_path, LiftGRPOTrainer, reward_funcs=reward, rollout_func=masked(SEARCHES))
+    trainer.train()
+    assert [each.correct for each in trainer.scored.rollouts] == [False, True]
+
+
+def test_an_episode_that_stops_at_a_tool_call_is_cut_off(tmp_path):
+    turns = [[call("multiply", a=6, b=11)], [call("multiply", a=1, b=1), "<answer>66</answer>"]]
+    args = {"max_tool_calling_iterations": 1}
+    trainer = episode_trainer(tmp_path, LiftGRPOTrainer, turns, args=args, tools=[multiply], reward_funcs=LiftReward())
+    trainer.train()
+    assert [each.rollout.first.cut_off for each in trainer.scored.rollouts] == [True, False]
+
+
+@pytest.mark.parametrize(("reward_at", "drift_at"), [(0.5, None), (1.0, 0.5)])
+def test_drift_asks_the_prompt_and_passes_the_columns_as_training_does(tmp_path, reward_at, drift_at):
+    def known(prompts, problem_id, **_):
+        return [
+            0.6 * (each[-1]["content"] == "How many?" and n in range(9))
+            for each, n in zip(prompts, problem_id, strict=True)
+        ]
+
+    def row(n):
+        prompt = [{"role": "system", "content": f"Table {n}"}, {"role": "user", "content": "How many?"}]
+        return {"prompt": prompt, "problem_id": n, "context": f"db {n}", "options": {"timeout": 5}}
+
+    drift = DriftCallback([row(2), row(3)], samples=1, correctness=known, right_at=drift_at)
+    reward, args = LiftReward(correctness=known, right_at=reward_at), {"max_steps": 1, "max_completion_length": 4}
+    tiny_trainer(tmp_path, LiftGRPOTrainer, args, [row(0), row(1)], reward_funcs=reward, callbacks=[drift]).train()
+    assert [(row["prompts"], row["accuracy"]) for row in read_rows(tmp_path / "drift.jsonl")] == [(2, 1), (2, 1)]

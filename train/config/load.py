@@ -244,6 +244,8 @@ def _check_grading(config: RunConfig) -> None:
         raise InputError("reward.correctness is environment, but there is none. Name it with environment_factory.")
     if correctness not in (None, ANSWER, ENVIRONMENT):
         require_known(fit(correctness, str, "reward.correctness"), "reward.correctness", (ANSWER, ENVIRONMENT))
+    if episodes and config.data.prompt_template:
+        raise InputError("Tools and environments need chat prompts, and prompt_template makes plain text. Remove it.")
     if episodes and config.warmup.steps and config.model_name != LAB_MODEL:
         raise InputError(
             "The warm-up's examples call no tools, so it would teach the model to do without them. Set warmup.steps to "

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from datasets import Dataset
 from trl import GRPOConfig, ModelConfig, get_peft_config, get_quantization_config
+from trl.chat_template_utils import supports_tool_calling
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.judge import Judge
@@ -54,6 +55,11 @@ def build_trainer(
     loading = {"dtype": model.dtype, "attn_implementation": model.attn_implementation}
     loading |= {} if config.warmup.steps else config.hub_options
     args.model_init_kwargs = {key: value for key, value in loading.items() if value} | (args.model_init_kwargs or {})
+    if config.episodes and not supports_tool_calling(codec.processing_class):
+        raise InputError(
+            f"The chat template of {config.model_name} cannot call tools, which `tools` and `environment_factory` "
+            "need. Use a model whose template can, such as Qwen3 or SmolLM3."
+        )
     # Switched off, the hook still samples where it can, so that the arms of a test share one sampler.
     trl_samples = config.reconsider.mode == "off" and (
         args.use_vllm or args.use_transformers_continuous_batching or config.episodes

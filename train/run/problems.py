@@ -8,6 +8,8 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
+import orjson
+
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.reward_functions import check_arguments
 from liftrl.rewards.checkers import gold_from_row, gold_problem
@@ -47,8 +49,23 @@ def load_problems(config: RunConfig) -> tuple[list[Row], list[Row]]:
         config.reward_funcs.load(columns)
         if (verifier := Verifier.of(config.reward.correctness)) and verifier.name != ENVIRONMENT:
             check_arguments(verifier.name, verifier.function, columns)
-    config.episodes.load()
+        _require_storable([*train, *held_out], config)
+    if config.episodes:
+        config.episodes.check()
     return train, held_out
+
+
+def _require_storable(rows: Sequence[Row], config: RunConfig) -> None:
+    """A user's code gets every column, through Arrow in training and through held_out.jsonl afterwards."""
+    for row in rows:
+        for name in row.keys() - {"images", SOURCE_ROW}:
+            try:
+                orjson.dumps(row[name], option=orjson.OPT_SERIALIZE_NUMPY)
+            except TypeError as error:
+                raise InputError(
+                    f"{config.data.dataset_name}, problem {row['problem_id']!r}: the column {name} cannot be stored "
+                    f"({error}). Save it as text, or drop it."
+                ) from None
 
 
 def _split(config: RunConfig) -> tuple[list[Row], list[Row]]:
@@ -174,6 +191,7 @@ def _with_source_columns(rows: Sequence[Row], config: RunConfig) -> list[Row]:
     sources = [row.get(SOURCE_ROW) or {} for row in rows]
     # TRL's `accuracy_reward` reads `solution`, even where that became the answer.
     ours = {*_COLUMNS, "facts"} - (set() if config.data.solution_column else {"solution"})
+    ours -= set() if config.needs_gold else {"problem_id"}  # A verifier may look its tests up by a number.
     names = dict.fromkeys(name for source in sources for name in source if name not in ours)
     return [
         {name: cell for name, cell in row.items() if name != SOURCE_ROW} | {name: source.get(name) for name in names}

@@ -1,6 +1,8 @@
 """The supervised warm-up that teaches the trace format before GRPO."""
 
 import gc
+import logging
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,9 +21,11 @@ from liftrl.train.demos import Demo
 from liftrl.train.lab.model import lab_model, lab_optimizers
 from liftrl.train.reconsider.styles import CUES, Style, build_bridge
 from liftrl.train.sampling.codec import Codec
+from liftrl.train.sampling.context import context_length
 from liftrl.train.sampling.models import load_model, suit_threads
 from liftrl.train.sampling.sampler import Request
 
+logger = logging.getLogger(__name__)
 DemosFor = Callable[[Any], Callable[[int], Demo]]  # Given the start model, which it may sample, the demos by index.
 _IGNORED = -100
 
@@ -83,10 +87,13 @@ def warm_up(
         else [torch.optim.AdamW(trained, config.learning_rate)]
     )
     ramp = max(config.steps // 20, 1)
+    context, too_long = context_length(model.config) or math.inf, 0
     suit_threads(model)
     model.train()
     for step in (bar := trange(config.steps, desc="Warm-up", mininterval=1)):
         rows = [_encode(codec, demo(step * config.batch_size + i), rng) for i in range(config.batch_size)]
+        fitting = [row for row in rows if len(row.labels) <= context]
+        rows, too_long = fitting, too_long + len(rows) - len(fitting)
         learned = sum(label != _IGNORED for row in rows for label in row.labels)
         # Two parts by length, since a few long demos would double the padding of the others.
         rows.sort(key=lambda row: len(row.labels))
@@ -104,6 +111,11 @@ def warm_up(
             optimizer.zero_grad()
         bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
     model.eval()
+    if too_long:
+        text = f"{too_long:,} of the warm-up's examples are longer than the model's context of {context:,} tokens"
+        if too_long == config.steps * config.batch_size:
+            raise InputError(f"All {text}. Shorten the solutions, or set warmup.steps to 0.")
+        logger.warning("%s, and were left out.", text)
 
 
 def _encode(codec: Codec, demo: Demo, rng: random.Random) -> _Row:

@@ -95,6 +95,11 @@ def with_adapter(base: Any, folder: Path) -> Any:
     from liftrl.rewards.base.fingerprint.compare import model_differs, weights_differ
 
     fingerprint, config = read_fingerprint(folder), PeftConfig.from_pretrained(str(folder))
+    if fingerprint and len(fingerprint.adapters) > 1:
+        raise InputError(
+            f"{folder} was trained with several adapters active ({', '.join(fingerprint.adapters)}), and only one "
+            f"can be loaded. Merge the others into the base, name it with --base_model, and remove {FINGERPRINT_FILE}."
+        )
     start = getattr(config, "init_lora_weights", None)
     # PiSSA and its kin take the adapter's start out of the base, and PEFT does so again as it loads one.
     changes_base = isinstance(start, str) and start != "gaussian"

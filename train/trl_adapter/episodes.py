@@ -77,6 +77,7 @@ class EpisodeSampler:
                     added = {name: each[i] if isinstance(each, list) else each for name, each in fields.items()}
                     opening = view.codec.opening(prompt_ids[i])
                     read = read_episode(view.codec, prompts[i], opening, ids[i], masks and masks[i])
+                    read = read.stopped_by(completions[i]) if view.uses_tools else read
                     row = {**batch[i], **added, "prompt": prompts[i]}
                     episodes.append(Episode(*places[n], row, read, completions[i], environments[i]))
             yield episodes

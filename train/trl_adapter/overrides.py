@@ -18,6 +18,7 @@ from trl.extras.profiling import ProfilingContext
 from liftrl.rewards.parsing.messages import message_text
 from liftrl.rewards.scoring.trainer_view import Tokens
 from liftrl.train.calibration import ConfidenceTarget, candidate_tokens, confidence_loss
+from liftrl.train.sampling.context import context_length, limits_within
 from liftrl.train.sampling.transformers_sampler import own_settings_hidden
 from liftrl.train.trl_adapter.prompt_tokens import tokenize_prompts
 from liftrl.train.trl_adapter.sharding import whole_weights
@@ -77,7 +78,9 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         return sampled
 
     def _tokenize_prompts(self, prompts: Any) -> Any:
-        return tokenize_prompts(super()._tokenize_prompts, self.view.codec, prompts)
+        tokenized = tokenize_prompts(super()._tokenize_prompts, self.view.codec, prompts)
+        limits_within(context_length(self.model.config), list(map(len, tokenized[0])), 1)  # It refuses a full context.
+        return tokenized
 
     def _generate_single_turn(self, *args: Any, **options: Any) -> Any:
         with own_settings_hidden(self.model):

@@ -14,7 +14,6 @@ from liftrl.rewards.scoring.trainer_view import TrainerView
 from liftrl.train.sampling.codec import Codec
 from liftrl.train.sampling.sampler import Sampler
 from liftrl.train.sampling.transformers_sampler import TransformersSampler
-from liftrl.train.trl_adapter.secret_arguments import keep_secrets
 from liftrl.train.trl_adapter.version import require_tested_trl
 from liftrl.train.trl_adapter.vllm_sampler import TrainerVLLMSampler
 
@@ -25,7 +24,6 @@ class PolicyView(TrainerView):
     def __init__(self, trainer: Any, credits_tokens: bool = False) -> None:
         require_tested_trl()
         super().__init__(trainer, credits_tokens=credits_tokens)
-        keep_secrets(trainer.args)
 
     @staticmethod
     def of(trainer: Any) -> "PolicyView":

@@ -11,6 +11,7 @@ from liftrl.rewards.base.fingerprint.record import FINGERPRINT_FILE, Fingerprint
 
 logger = logging.getLogger(__name__)
 _SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+_STOP_STRINGS = ("stop_strings", "stop")  # Any other text among the sampling settings could be private.
 GRADING_ATTRIBUTE = "liftrl_grading"  # Of a trainer: the fingerprint's `correctness` and `right_at`.
 _MARK = "keeps_liftrl_fingerprint"
 
@@ -54,7 +55,9 @@ def take_fingerprint(trainer: Any) -> Fingerprint:
     tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
     sharded = trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled
     autocast = {"bf16": torch.bfloat16, "fp8": torch.bfloat16, "fp16": torch.float16}.get(accelerator.mixed_precision)
-    probe = measure.probe_tokens(tokenizer, model.config)
+    template_options = trainer.chat_template_kwargs or {}
+    tokens = measure.measure_tokens(trainer.processing_class, template_options)
+    probe = measure.probe_tokens(tokenizer, model.config, tokens.chat_ids)
     with measure.sampling_weights(model, sharded) as weights:
         # Not through DDP's wrapper, since many scripts call `save_model` on the main process alone.
         logits = measure.measure_logits(trainer.model_wrapped if sharded else model, *probe, args.device, autocast)
@@ -63,11 +66,10 @@ def take_fingerprint(trainer: Any) -> Fingerprint:
             module.reshard()  # The outermost stays gathered until a backward pass.
     if not all(math.isfinite(value) for row in logits.values for value in row):
         raise ValueError("the model's logits are not finite")
-    template_options = trainer.chat_template_kwargs or {}
     sampling = _plain({name: getattr(args, name) for name in _SAMPLING} | (args.generation_kwargs or {}))
     dtype: Any = {torch.bfloat16: "bfloat16", torch.float16: "float16"}.get(model.dtype, "float32")
     return Fingerprint(
-        tokens=measure.measure_tokens(trainer.processing_class, template_options),
+        tokens=tokens,
         logits=logits,
         weights={name: _short(values) for name, values in weights.items() if values.isfinite().all()},
         config=measure.config_json(model.config),
@@ -77,8 +79,9 @@ def take_fingerprint(trainer: Any) -> Fingerprint:
         eos_ids=[token for token in trainer.eos_token_ids if token is not None],
         temperature=float(sampling.pop("temperature")),
         max_tokens=args.max_completion_length,
-        sampling={name: value for name, value in sampling.items() if _numeric(value)},  # Text could be private.
+        sampling={name: value for name, value in sampling.items() if _numeric(value) or name in _STOP_STRINGS},
         tools=bool(trainer.tools or trainer.environment_factories),
+        adapters=list(model.active_adapters) if hasattr(model, "get_base_model") else [],
         **getattr(trainer, GRADING_ATTRIBUTE, {}),
     )
 

@@ -18,7 +18,7 @@ from liftrl.rewards.base.fingerprint.record import Dtype, Logits, Tokens, withou
 
 QUESTION = "A crate holds 12 rows of 7 pears, and 5 more lie on top. How many? 12*7=84, 84+5=89."
 _ONE_DAY = SimpleNamespace(now=lambda: date(2025, 1, 1))  # Some chat templates write today's date.
-_POSITIONS, _LAST_TOKENS, _COLUMNS, _WEIGHTS = 32, 8, 8, 8
+_POSITIONS, _LAST_TOKENS, _COLUMNS, _WEIGHTS, _SIGN_COLUMNS = 32, 8, 8, 8, 64
 _STRIDE = 2_654_435_761  # A prime, so that the sampled weights share no row or column.
 # What PEFT, FSDP, activation checkpointing and torch.compile add to a weight's name.
 _WRAPPERS = re.compile(r"\b(base_model\.model|base_layer|original_module|_\w+_wrapped_module|_orig_mod)\.")
@@ -40,11 +40,12 @@ def measure_tokens(processing_class: Any, chat_template_kwargs: Mapping[str, Any
     )
 
 
-def probe_tokens(tokenizer: Any, config: Any) -> tuple[list[int], list[int]]:
+def probe_tokens(tokenizer: Any, config: Any, prompt: list[int] | None = None) -> tuple[list[int], list[int]]:
     """The ids to read, and the columns of the logits to keep. Both end with the vocabulary's last, added tokens."""
     text = config.get_text_config()
     size = min(len(tokenizer), text.vocab_size)
-    question, last = tokenizer(QUESTION)["input_ids"][:_POSITIONS], list(range(size))[-_LAST_TOKENS:]
+    question, last = prompt or tokenizer(QUESTION)["input_ids"], list(range(size))[-_LAST_TOKENS:]
+    question = question[: _POSITIONS // 2] + question[_POSITIONS // 2 :][-_POSITIONS // 2 :]  # A template's two ends.
     ids = [token for token in question if token < size] + [token for token in last if token not in question]
     return ids[: getattr(text, "max_position_embeddings", None)], [*range(0, size, -(-size // _COLUMNS)), *last]
 
@@ -104,6 +105,10 @@ def _own_weights(prefix: str, module: Any, count: int) -> dict[str, torch.Tensor
         if whole and weight.is_floating_point():
             places = torch.arange(1, count + 1, device=weight.device) * _STRIDE % weight.numel()
             samples[_WRAPPERS.sub("", name)] = weight.detach().take(places).cpu()
+            if count == _WEIGHTS and (isinstance(module, torch.nn.Embedding) or name.endswith("lm_head.weight")):
+                # A single token's row may have been changed. Signs are counted, since no cast changes one.
+                signs = weight.detach()[:, :_SIGN_COLUMNS].signbit().sum(0)
+                samples[f"{_WRAPPERS.sub('', name)} (signs)"] = signs.float().cpu()
     return samples
 
 

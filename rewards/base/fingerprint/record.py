@@ -52,6 +52,7 @@ class Fingerprint:
     max_tokens: int | None
     sampling: dict[str, Any]  # The trainer's other settings for it, such as `top_p`.
     tools: bool  # Rollouts had tools or an environment.
+    adapters: list[str]  # Those that were active.
     correctness: str | None = None  # The name of the function that graded them, where liftrl's checker did not.
     right_at: float = 1.0
 

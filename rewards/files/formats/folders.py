@@ -17,7 +17,7 @@ DATA_SUFFIXES = (*JSON_SUFFIXES, ".csv", ".tsv", *WORKBOOK_SUFFIXES, ".parquet",
 # Rows refer to these by their paths.
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff")
 _NAMED_AT_MOST = 10
-_SPLITS = ("train", "validation", "valid", "val", "dev", "test", "testmini")
+SPLITS = ("train", "validation", "valid", "val", "dev", "test", "testmini")
 # What `datasets` and lm-evaluation-harness write beside their rows.
 _METADATA = re.compile(r"(dataset_infos?|config|metadata|results_\d{4}-\d\d-\d\dT.*|.*_results)\.json")
 _NOTE = re.compile("readme|licen[cs]e|notes?\\b|requirements", re.IGNORECASE)
@@ -58,7 +58,7 @@ def data_files(folder: Path, split: str | None, *, mix_splits: bool) -> list[Pat
     by_split: dict[str, list[Path]] = {}
     if split is not None or not mix_splits:
         for path in files:
-            for name in dict.fromkeys((*_SPLITS, split or "train")):
+            for name in dict.fromkeys((*SPLITS, split or "train")):
                 if names_split(str(path.relative_to(inner)), name):
                     by_split.setdefault(name, []).append(path)
     if by_split and (split is not None or len(by_split) > 1):

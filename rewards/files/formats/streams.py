@@ -77,6 +77,8 @@ def _detected(block: bytes, path: Path) -> str:
     if encoding is None or encoding == "ascii" or found["confidence"] < chardet.MINIMUM_THRESHOLD:
         return "utf-8"
     if not encoding.startswith("utf"):
+        if found["language"] == "en":  # English is ASCII, so it says nothing of the few other letters.
+            return "utf-8"
         logger.warning("%s is not UTF-8, and is read as %s. If its text looks wrong, give --encoding.", path, encoding)
     return encoding
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.files.formats.csv_rows import HEAD_LINES, named_rows
+from liftrl.rewards.files.formats.folders import SPLITS
 from liftrl.rewards.files.formats.table import Origin, Reading, Table, number_text
 
 logger = logging.getLogger(__name__)
@@ -36,6 +37,8 @@ def workbook_table(path: Path, origin: Origin, reading: Reading, split: str | No
         cause = f"has rows in several sheets ({', '.join(tables)})" if tables else "has no visible sheet with rows"
         raise InputError(f"{path} {cause}. Name the sheet to read as the split, or save it to its own file.")
     name = chosen[0]
+    if split and not named and name.lower() in SPLITS:
+        raise InputError(f"{path} has no sheet {split}, only {name}. Name that as the split, or give another file.")
     if left_out := [other for other in grids if other != name and not (split and named)]:
         logger.warning("Reading the sheet %s of %s, and not: %s.", name, path, ", ".join(left_out))
     origin = replace(origin, name=f"{path}, sheet {name}")

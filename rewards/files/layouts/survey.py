@@ -95,7 +95,7 @@ def _hints(rows: list[Row], overrides: Mapping[str, str], origin: Origin) -> Hin
         hints.columns["id"] = key
     golds = [key for role in ("answer", "solution", "board") for key in columns.found[role]]
     gradable = any(not is_blank(cell_at(row, key)) for row in rows for key in golds)
-    if _is_open(columns, "correct") and not layouts[0].tool and (episodes or not gradable):
+    if _is_open(columns, "correct") and not (layouts[0].tool or layouts[0].is_ours) and (episodes or not gradable):
         hints.columns |= _outcome(_first_of((*_OUTCOMES, *["score"] * bool(episodes)), columns, rows), rows, origin)
     return hints
 

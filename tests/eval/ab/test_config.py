@@ -171,3 +171,8 @@ def test_a_launcher_is_a_prefix_unless_it_places_the_config(load):
     train = [sys.executable, "-P", "-m", "liftrl.scripts", "train", str(run.config_file)]
     assert config.command(run, 1, ["mine.py"]) == ["env", "GPU=1 lift", *train, "--plugin", "mine.py"]
     assert load(launcher=["env", "go", "{config}", "{seed}"]).command(run) == ["env", "go", str(run.config_file), "3"]
+
+
+def test_an_arm_may_not_start_from_another_runs_checkpoint(load):
+    with pytest.raises(InputError, match=r"resume_from_checkpoint \(start model\)"):
+        load(arms={"ahead": {"resume_from_checkpoint": "other/checkpoint-3"}, "base": None})

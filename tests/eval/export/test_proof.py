@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import string
 from datetime import datetime
 from pathlib import Path
 
@@ -34,6 +35,7 @@ from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.fingerprint import measure
 from liftrl.rewards.base.fingerprint.record import FINGERPRINT_FILE, read_fingerprint
 from liftrl.scripts.main import main
+from liftrl.train import Reconsider
 from liftrl.train.sampling.models import load_model
 from liftrl.train.sampling.trained import require_servable
 
@@ -332,3 +334,35 @@ def test_a_run_with_tools_is_exported_but_not_sampled_without_them(live):
     for model in (live.run, live.out):
         with pytest.raises(InputError, match="trained with tools"):
             generate(model, ["Why?"])
+
+
+def test_a_token_row_that_was_changed_in_memory_is_not_lost(live):
+    model = live.load_start()
+    with torch.no_grad():
+        model.get_input_embeddings().weight[70] = model.get_input_embeddings().weight.mean(0)
+    live.train(model, lora(), bf16=True)
+    with pytest.raises(InputError, match=r"other values in model\.embed_tokens"):
+        export(live.run, live.out)
+
+
+def test_a_second_active_adapter_is_not_dropped(live):
+    model = get_peft_model(live.load_start(), lora())
+    model.add_adapter("sft", lora(init_lora_weights=False))
+    model.base_model.set_adapter(["sft", "default"])
+    live.train(model, bf16=True)
+    with pytest.raises(InputError, match="several adapters active"):
+        export(live.run, live.out)
+
+
+def test_the_card_says_that_a_full_fine_tune_was_rounded(live):
+    live.train()
+    export(live.run, live.out, dtype="bfloat16")
+    assert "trained in float32 and rounded to bfloat16" in " ".join(card(live).split())
+
+
+def test_a_runs_stop_strings_outlive_it(live):
+    stops = [*string.ascii_letters, *string.digits, *string.punctuation]
+    live.train(own={"rollout_func": Reconsider(mode="off")}, generation_kwargs={"stop_strings": stops})
+    exported(live).generate(IDS)
+    rows = generate(live.out, ["What is 2+2?"] * 4, max_tokens=50).rows
+    assert max(row["attempts"][0]["tokens"] for row in rows) < 8

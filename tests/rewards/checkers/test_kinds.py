@@ -18,6 +18,21 @@ PLANETS = r"Which is closest to the Sun?\nA. Venus\nB. Mercury\nC. Mars\nD. Eart
 CASES = rf"""
 # The question again, and arithmetic left undone
 no | What is 7*8-6? | [7 × 8 - 6] | 50
+no | What is 17 times itself? | [17^2] | 289
+no | What is 7 divided by 8, as a decimal? | [7/8] | 0.875
+no | Write 0.75 as a fraction. | [.750] | 3/4
+no | Write 0.75 as a fraction. | [75\%] | 3/4
+no | What is 0.375 as a fraction? | [0.375] | 3/8
+no | Write 45000 in scientific notation. | [45,000] | 4.5\times10^4
+no | Complete the square: x^2+6x+5. | [(x+1)(x+5)] | (x+3)^2-4
+no | Find \sin 45^\circ. | [\sin(\pi/4)] | \frac{{\sqrt2}}{{2}}
+no | Rationalize the denominator of 1/(\sqrt3-1). | [\frac{{2}}{{2\sqrt3-2}}] | \frac{{\sqrt3+1}}{{2}}
+yes | Rationalize the denominator of 1/(\sqrt3-1). | [\frac{{\sqrt3}}{{2}}+\frac12] | \frac{{\sqrt3+1}}{{2}}
+yes | Simplify 1/(x-1)+1/(x+1). | [\frac{{2x}}{{(x-1)(x+1)}}] | \frac{{2x}}{{x^2-1}}
+yes | The area halves. By what factor does the side change? | [\frac{{1}}{{\sqrt2}}] | \frac{{\sqrt2}}{{2}}
+yes | A balloon expands. What area does it gain? | [4(4\pi-1)] | 16\pi-4
+yes | Heads has chance 0.5. And tails? Express your answer as a fraction or decimal. | [0.5] | \frac12
+yes | How many hours does she work? What does she earn? | [80 dollars] | 80
 no | What is 7*8-6? | The answer is 56 - 6. | 50
 no | What is 7*8-6? | [7*8-6 = 56-6] | 50
 no | What is 7*8-6? | [x = 56-6] | 50

@@ -173,3 +173,9 @@ def test_a_prompt_that_fits_but_leaves_no_room_for_the_reply_is_a_failure():
         for room, label in ((6, None), (7, False)):  # The reply has 7 tokens.
             server.respond = counting(lambda n, room=room: min(n, measured.usage.prompt_tokens + room), "fp_ollama")
             assert judge(server.url).knowledge_alignment([trace]) == [label]
+
+
+def test_a_server_that_refuses_unknown_fields_without_naming_them_is_asked_without():
+    with judge_server(lambda request: error(400, "Invalid request") if "min_p" in request else findings(request)) as s:
+        Judge(JudgeConfig(model="m", base_url=s.url, cache_dir=None)).check()
+    assert s.requests[-1]["top_p"] == 1

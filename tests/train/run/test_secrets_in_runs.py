@@ -11,15 +11,16 @@ import torch
 import wandb
 from judge_server import judge_server
 from recipes import tiny_config
-from tiny import tiny_args, tiny_trainer
+from tiny import tiny_args, tiny_problems, tiny_trainer
 from trl import GRPOConfig
 from wandb_file import read_records, wandb_files
 
+from liftrl.eval import DriftCallback
+from liftrl.rewards.base.secret_arguments import keep_secrets
 from liftrl.rewards.base.secrets import REDACTED, SECRETS_VARIABLE, redact, secrets_environment
 from liftrl.scripts.main import main
 from liftrl.train.config.load import load_config
 from liftrl.train.trainer import LiftGRPOTrainer
-from liftrl.train.trl_adapter.secret_arguments import keep_secrets
 
 MARK = "Vq7secret"
 
@@ -87,13 +88,15 @@ def test_no_secret_reaches_a_file_or_wandb_and_the_run_resumes(tmp_path, monkeyp
     assert leaks(written) == []
 
 
-def test_a_trainer_made_in_python_saves_and_logs_no_secret(tmp_path, monkeypatch):
+@pytest.mark.parametrize("kind", [LiftGRPOTrainer, None], ids=["lift", "stock"])
+def test_a_trainer_made_in_python_saves_and_logs_no_secret(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(sys, "argv", ["mine.py", "--hub_token", f"{MARK}-hub"])
     monkeypatch.setenv("WANDB_DIR", str(tmp_path))
     wandb.teardown()
     secrets = {"hub_token": f"{MARK}-hub", "model_init_kwargs": {"token": f"{MARK}-model"}}
     args = {"max_steps": 1, "save_strategy": "steps", "save_steps": 1, "report_to": "wandb", **secrets}
-    trainer = tiny_trainer(tmp_path / "run", LiftGRPOTrainer, args)
+    callbacks = [] if kind else [DriftCallback(tiny_problems(1, held_out=True), samples=1)]
+    trainer = tiny_trainer(tmp_path / "run", kind, args, callbacks=callbacks)
     trainer.train()
     trainer.save_model(str(tmp_path / "final"))
     wandb.teardown()

@@ -5,9 +5,14 @@ from tiny import tiny_model_dir
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.train.config.load import load_config
+from liftrl.train.config.sections import WarmupConfig
+from liftrl.train.demos import Demo
 from liftrl.train.lab.arithmetic import arithmetic_demo
+from liftrl.train.lab.model import lab_model, lab_tokenizer
 from liftrl.train.run import warmup
 from liftrl.train.run.start_model import start_codec
+from liftrl.train.run.warmup import warm_up
+from liftrl.train.sampling.codec import Codec
 from liftrl.train.sampling.models import load_model
 
 
@@ -35,3 +40,11 @@ def test_a_4_bit_warm_up_trains_on_quantised_weights_and_merges_into_whole_ones(
 def test_a_4_bit_warm_up_without_an_adapter_is_refused(tmp_path):
     with pytest.raises(InputError, match="use_peft"):
         warmed(tmp_path, load_in_4bit=True)
+
+
+def test_examples_that_are_longer_than_the_context_are_left_out(caplog):
+    codec = Codec(lab_tokenizer())
+    model = lab_model(codec.tokenizer, layers=1)
+    model.config.max_position_embeddings = 64
+    warm_up(model, codec, lambda index: Demo("Q", "x" * 100**index), WarmupConfig(steps=1, batch_size=2))
+    assert "1 of the warm-up's examples are longer than the model's context of 64" in caplog.text

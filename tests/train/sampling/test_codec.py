@@ -44,3 +44,10 @@ def test_every_thinking_template_continues_a_begun_reply(name):
     assert plain.startswith(head) and plain.endswith("It is")
     assert thinking.startswith(head) and thinking.endswith("First,") and "</think>" not in thinking[len(head) :]
     assert thinking[thinking.index(QUESTION) :].count("<think>") == 1
+
+
+@pytest.mark.parametrize(("begun", "written"), [("The answer is \\boxed{", "4}, not 5."), ("<answer>", "4</answer>")])
+def test_an_answer_that_the_prompt_begins_is_read_with_its_mark(begun, written):
+    codec = Codec(lab_tokenizer())
+    prompt = [{"role": "user", "content": "2+2?"}, {"role": "assistant", "content": begun}]
+    assert codec.read(codec.encode(prompt), codec.tokens(written), prompt).trace.answer == "4"

@@ -86,3 +86,14 @@ def test_naming_utf8_allows_a_byte_order_mark(tmp_path):
 def test_a_wrong_encoding_is_refused(tmp_path, encoding, message):
     with pytest.raises(InputError, match=message):
         read_problems(write(tmp_path, "t.csv", delimited(rows("café?", 600)).encode("cp1252")), encoding=encoding)
+
+
+@pytest.mark.parametrize(("word", "encoding"), [("да", "cp1251"), ("Łódź", "cp1250"), ("π", "cp1253"), ("北京", "gbk")])
+@pytest.mark.parametrize("count", [1, 20])
+def test_english_around_one_foreign_word_does_not_make_its_code_page_sure(tmp_path, word, encoding, count):
+    question = "Maria walks to the market every morning and buys three apples. Which word does she say to the seller?"
+    lines = ["question,answer", *[f"{question},yes"] * count, f"{question},{word}"]
+    (tmp_path / "rows.csv").write_bytes("\n".join(lines).encode(encoding))
+    with pytest.raises(InputError, match="--encoding"):
+        read_problems(tmp_path / "rows.csv")
+    assert read_problems(tmp_path / "rows.csv", encoding=encoding)[-1]["answer"] == word
