@@ -22,6 +22,7 @@ from liftrl.eval.stats.failed_labels import count_failed, filled, trusted
 from liftrl.eval.stats.intervals import Estimate, rate
 from liftrl.eval.stats.resample import block_resample, percentile_interval, tail_share
 from liftrl.eval.stats.table import Floats, Indices, ScorerInfo, TraceTable
+from liftrl.eval.step_quality import StepQuality
 from liftrl.rewards.records import FORMAT_VERSION
 from liftrl.rewards.taxonomy import BEHAVIORS, UNSEEN_BY_RULES
 
@@ -70,9 +71,11 @@ class ScorerSummary:
     lift: Estimate
     within_prompt_lift: Estimate
     within_prompt_auroc: Estimate
+    steps: StepQuality | None = None  # Where an audit's rows have labelled steps.
 
     def to_json(self) -> dict[str, Any]:
-        return {"scorer": self.scorer, "circular": self.circular, **_estimates_json(self)}
+        steps = {"steps": self.steps.to_json()} if self.steps else {}
+        return {"scorer": self.scorer, "circular": self.circular, **_estimates_json(self), **steps}
 
 
 @dataclass(frozen=True, slots=True)

@@ -95,7 +95,7 @@ def add_scorer_flag(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME[:OPTIONS]",
-        help="also score each trace and its steps: equations, references, progress, prm or a plugin's. "
+        help="also score each trace and its steps: equations, references, critic, progress, prm or a plugin's. "
         "Repeat it for more, and give options as in 'references:{model: exact}'",
     )
 

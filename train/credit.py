@@ -14,12 +14,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from liftrl.rewards.records import Range
 from liftrl.rewards.scoring.rollout import Pass
 from liftrl.rewards.scoring.scored import ScoredBatch, ScoredPass, ScoredRollout
 from liftrl.rewards.scoring.variants import CALIBRATION
 
 Floats = NDArray[np.float64]
 _TINY = 1e-4  # What TRL adds to a standard deviation.
+_STEP_TOKENS = 6  # A pass's step credit adds up to what one step of this many tokens would get.
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +32,9 @@ class Tally:
     calibration: float | None  # None where the variant has no such term.
     confidence: float | None  # None if the answer or the confidence is missing.
     right: bool
-    steps: int
+    tokens: Sequence[int]  # Of each step.
     values: dict[str, Sequence[float | None]]  # Of the scorers that the variant pays.
+    blame_only: frozenset[str]  # The scorers whose values may lower this pass's credit, and not raise it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,18 +106,21 @@ def tally(scored: ScoredRollout) -> list[Tally]:
 
     def of(one: ScoredPass) -> Tally:
         # A rewind drops a first pass's last steps and repeats the others in the second, where no token can be credited.
-        absent = [bool(one.read.ends) and not range(*one.read.tokens_of(step)) for step in one.ranges]
+        tokens = (
+            [end - start for start, end in _step_tokens(one)] if one.read.ends else [_STEP_TOKENS] * len(one.ranges)
+        )
         return Tally(
             task=one.total - one.calibration,
             calibration=one.terms.get(CALIBRATION),
             confidence=one.read.trace.confidence if one.verdict.answered else None,
             right=bool(one.verdict.correct),
-            steps=len(one.ranges),
+            tokens=tokens,
             values={
-                name: [None if gone else value for gone, value in zip(absent, values, strict=True)]
+                name: [value if count else None for count, value in zip(tokens, values, strict=True)]
                 for name, values in one.values.items()
                 if name in one.terms
             },
+            blame_only=frozenset() if one.verdict.correct else one.unproven,
         )
 
     return [] if scored.reward is None else list(map(of, scored.passes))
@@ -151,22 +157,38 @@ def _group_credit(group: Sequence[Sequence[Tally]], batch: ScoredBatch, rng: ran
 
 
 def _step_credit(passes: Sequence[Tally], batch: ScoredBatch, rng: random.Random) -> list[Floats]:
-    """Σ_b β · w_b · (v − mean of v over the group's checked steps), for each step of each pass."""
-    credits = [np.zeros(one.steps) for one in passes]
+    """The credit of each token of each step: Σ_b β · w_b · (within + between), over the steps that b checked.
+
+    `within` is the step's value less the mean over its pass's tokens. It moves credit between a pass's steps, and adds
+    up to 0. `between` is the mean value of the pass's steps less the group's, shared out so that it adds up to that of
+    one short step. So no length, and no way of cutting the steps, can earn more than that.
+    """
+    credits = [np.zeros(len(one.tokens)) for one in passes]
     for name, weight in batch.weights.items() if batch.config.step_credit else ():
-        checked = [
-            (credit, index, value)
-            for credit, one in zip(credits, passes, strict=True)
-            for index, value in enumerate(one.values.get(name, ()))
-            if value is not None
-        ]
-        values = [value for _, _, value in checked]
-        mean = fmean(values or [0.0])
+        values = [np.array(one.values.get(name, ()), dtype=float) for one in passes]
+        checked = {n: steps for n, row in enumerate(values) if len(steps := np.flatnonzero(~np.isnan(row)))}
         if batch.config.step_credit == "shuffled":
-            rng.shuffle(values)
-        for (credit, index, _), value in zip(checked, values, strict=True):
-            credit[index] += batch.config.beta * weight * (value - mean)
+            pool = [value for n, steps in checked.items() for value in values[n][steps]]
+            rng.shuffle(pool)
+            for n, steps in checked.items():
+                values[n][steps], pool = pool[: len(steps)], pool[len(steps) :]
+        baseline = fmean([values[n][steps].mean() for n, steps in checked.items()] or [0.0])
+        for n, steps in checked.items():
+            values_S, tokens_S = values[n][steps], np.array(passes[n].tokens)[steps]
+            within_S = values_S - np.average(values_S, weights=tokens_S)
+            credit_S = within_S + (values_S.mean() - baseline) * _STEP_TOKENS / tokens_S.sum()
+            most = 0.0 if name in passes[n].blame_only else np.inf
+            credits[n][steps] += batch.config.beta * weight * np.minimum(credit_S, most)
     return credits
+
+
+def _step_tokens(one: ScoredPass) -> list[Range]:
+    """Each step's tokens. One that straddles two steps belongs to the first."""
+    places, covered = [], 0
+    for start, end in map(one.read.tokens_of, one.ranges):
+        places.append((min(max(start, covered), end), end))
+        covered = max(covered, end)
+    return places
 
 
 def spread(scored: ScoredRollout, credits: Sequence[Credit]) -> Floats:
@@ -175,12 +197,8 @@ def spread(scored: ScoredRollout, credits: Sequence[Credit]) -> Floats:
     for one, credit in zip(scored.passes, credits, strict=False):
         read = one.read
         advantages_T[slice(*read.tokens)] = credit.task
-        covered = 0
-        for index in np.flatnonzero(credit.steps).tolist():
-            start, end = read.tokens_of(one.ranges[index])
-            # A token that straddles two steps belongs to the first.
-            advantages_T[max(start, covered) : end] += credit.steps[index]
-            covered = end
+        for (start, end), amount in zip(_step_tokens(one) if credit.steps.any() else (), credit.steps, strict=False):
+            advantages_T[start:end] += amount
         if credit.number is not None:
             _credit_confidence(advantages_T, read, credit, credit.number)
         for turn in read.episode:

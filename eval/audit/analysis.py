@@ -3,7 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
@@ -13,6 +13,7 @@ from liftrl.eval.audit.better_labels import BetterLabels, better_labels
 from liftrl.eval.audit.notes import comparison_notes, correction_notes, summary_notes
 from liftrl.eval.audit.result import AuditResult, Group
 from liftrl.eval.audit.selection import NO_VALUE, Where, missing_column, natural_order, select, value_of
+from liftrl.eval.audit.step_labels import LabelledSteps
 from liftrl.eval.gap import LiftReference, check_lift_reference
 from liftrl.eval.stats.table import ScorerInfo, TableBuilder, TraceTable
 from liftrl.eval.summary import Summary, summarize
@@ -98,6 +99,7 @@ class _Labelled:
     groups: dict[str, TraceTable]
     counts: Counts
     examples: list[dict[str, Any]]
+    steps: LabelledSteps
 
 
 def audit_rows(
@@ -122,10 +124,15 @@ def audit_rows(
     before = None if baseline_rows is None else _label(baseline_rows, by, labeller, regrade, workers, scorers, better)
     better.check()
 
-    def summary_of(table: TraceTable, baseline: TraceTable | None) -> Summary:
-        return summarize(table, baseline, lift_reference=lift_reference, seed=seed)
+    def summary_of(labelled: _Labelled, baseline: TraceTable | None, group: str | None = None) -> Summary:
+        table = labelled.table if group is None else labelled.groups[group]
+        found = summarize(table, baseline, lift_reference=lift_reference, seed=seed)
+        steps = labelled.steps.quality(seed, group)
+        return replace(
+            found, scorers={name: replace(one, steps=steps.get(name)) for name, one in found.scorers.items()}
+        )
 
-    summary = summary_of(sample.table, before.table if before else None)
+    summary = summary_of(sample, before.table if before else None)
     baselines, pairing_notes = _group_baselines(sample, before)
     notes = [*sample.counts.notes(), *summary_notes(summary)]
     if len(sample.table.labellers) > 1:
@@ -134,7 +141,7 @@ def audit_rows(
         notes.append(f"{sample.counts.stored:,} rows kept the labels stored in them. `liftrl annotate` relabels rows.")
     baseline_summary = None
     if before is not None:
-        baseline_summary = summary_of(before.table, None)
+        baseline_summary = summary_of(before, None)
         shared = len(set(sample.table.problem_ids) & set(before.table.problem_ids))
         notes += [f"Baseline: {note}" for note in before.counts.notes()]
         notes += comparison_notes(summary, baseline_summary, shared)
@@ -146,7 +153,7 @@ def audit_rows(
         counts=sample.counts,
         baseline=baseline_summary,
         by=by,
-        groups=tuple(Group(name, summary_of(table, baselines.get(name))) for name, table in sample.groups.items()),
+        groups=tuple(Group(name, summary_of(sample, baselines.get(name), name)) for name in sample.groups),
         notes=(*notes, *pairing_notes),
         examples=tuple(sample.examples),
     )
@@ -169,7 +176,7 @@ def _label(
     needs_column: bool = False,
 ) -> _Labelled:
     builder = TableBuilder(ScorerInfo(name, one.recipe, one.circular) for name, one in scorers.items())
-    counts, examples = Counts(), _Examples()
+    counts, examples, steps = Counts(), _Examples(), LabelledSteps()
     group_numbers: dict[str, int] = {}
     group_N = array("i")
     annotated = annotate_rows(rows, labeller, regrade=regrade, workers=workers, counts=counts, scorers=scorers)
@@ -192,8 +199,11 @@ def _label(
             )
         if length:
             examples.offer(row, annotation)
-        if by is not None:
-            group_N.append(group_numbers.setdefault(value_of(row, by), len(group_numbers)))
+        group = None if by is None else value_of(row, by)
+        if annotation.scores:
+            steps.add(row, annotation, group)
+        if group is not None:
+            group_N.append(group_numbers.setdefault(group, len(group_numbers)))
             if len(group_numbers) > MOST_GROUPS:
                 raise InputError(f"Column {by} has over {MOST_GROUPS:,} different values. Group by one with fewer.")
     if by is not None and needs_column and set(group_numbers) == {NO_VALUE}:
@@ -201,7 +211,7 @@ def _label(
     table = builder.build()
     names = sorted(group_numbers, key=natural_order)
     groups = {name: table.take(np.flatnonzero(np.asarray(group_N) == group_numbers[name])) for name in names}
-    return _Labelled(table, groups, counts, examples.rows)
+    return _Labelled(table, groups, counts, examples.rows, steps)
 
 
 def _is_only_a_verdict(annotation: Annotation) -> bool:

@@ -24,6 +24,7 @@ def write_csv(path: str | Path, result: AuditResult) -> None:
     for group, summary in (("", result.summary), *((group.name, group.summary) for group in result.groups)):
         found = summary.to_json()
         scorers = [(f"scorer/{name}", record) for name, record in found.get("scorers", {}).items()]
+        scorers += [(f"{label}/steps", record["steps"]) for label, record in scorers if "steps" in record]
         for label, record in (("", found), *found["behaviors"].items(), *found["failures"].items(), *scorers):
             for figure in _figures(record):
                 corrected = is_corrected(record, figure[0])

@@ -152,12 +152,31 @@ def _scorers(summary: Summary) -> str:
     return f"Scorers; lift is in points of accuracy for a score of 1 against 0\n{_grid([columns, *rows])}"
 
 
+def _labelled_steps(summary: Summary) -> str:
+    rows = [
+        [
+            name,
+            f"{steps.checked:,} of {steps.labelled:,}",
+            cell(steps.first_error_found, None, ".0%"),
+            cell(steps.auroc, steps.auroc_ci, ".2f"),
+            cell(steps.length_auroc, None, ".2f"),
+            cell(steps.lead, steps.lead_ci, "+.2f"),
+        ]
+        for name, one in summary.scorers.items()
+        if (steps := one.steps)
+    ]
+    columns = ["scorer", "steps checked", "first errors found", "step AUROC", "by length", "lead"]
+    return f"Scorers against the labelled steps\n{_grid([columns, *rows])}"
+
+
 def _summary(summary: Summary) -> list[str]:
     blocks = [_headline(summary)]
     if len(summary.risk_coverage) > 1:
         blocks.append(_risk_coverage(summary))
     if summary.scorers:
         blocks.append(_scorers(summary))
+    if any(one.steps for one in summary.scorers.values()):
+        blocks.append(_labelled_steps(summary))
     if not summary.behaviors:
         return blocks
     lifts: dict[str, Callable[[BehaviorSummary], str]] = {

@@ -58,6 +58,7 @@ class Scored:
     health: Health
     weights: dict[str, float]
     others: dict[str, list[list[float]]]  # Each of its `reward_funcs` that has a weight, group by group.
+    circular: set[str]
 
 
 @dataclass
@@ -122,6 +123,7 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
         self._trainer, self._prompts = trainer, prompts
         trainer.remove_callback(PrinterCallback)
         trainer.reward_funcs[0].first_steps.watching = False  # The check says the same, from more groups.
+        trainer.reward_funcs[0].samples_groups = False  # A critic's lift, and its cost once it has weight.
         with quick_head_on_cpu() if args.device.type == "cpu" else nullcontext():
             trainer.train()
 
@@ -200,7 +202,8 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
             unpaid = [[replace(one, terms={}) for one in group] for group in health.groups]
             health = Health(replace(config.reward, beta=0.0), groups=unpaid)
         weights = dict(zip(others, config.reward_funcs.weights[1:], strict=True))
-        return Scored(health, reward.weights, {name: groups for name, groups in others.items() if weights[name]})
+        paid = {name: groups for name, groups in others.items() if weights[name]}
+        return Scored(health, reward.weights, paid, reward.scorers.fixed)
 
     def _again(self, batch: _Batch, reward: LiftReward, config: RunConfig) -> _Batch:
         view = self._trainer.view

@@ -10,6 +10,8 @@ from liftrl.rewards.records import FORMAT_VERSION
 class Term:
     varies: float  # The share of groups in which what it pays differs between rollouts.
     score_varies: float | None = None  # The same for its score s_b, which wrong answers have too.
+    lift: float | None = None  # The score's, within prompts.
+    lift_ci: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

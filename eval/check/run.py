@@ -13,6 +13,7 @@ from liftrl.eval.check.verdict import gate_warnings, judge_reward
 from liftrl.rewards.base.options import require
 from liftrl.rewards.judge import Judge
 from liftrl.rewards.scoring.health import Health
+from liftrl.rewards.scoring.scorer_set import ScorerSet
 from liftrl.train.config.files import read_yaml, recipes
 from liftrl.train.config.load import RunConfig, beta_warning, load_config, process_count, prompts_per_batch
 
@@ -60,6 +61,8 @@ def _check(configs: Mapping[str, RunConfig], sampled: str, groups: int | None, t
 
     for judge in {repr(each.judge): each.judge for each in configs.values() if each.judge}.values():
         Judge(judge).check()
+    for one in configs.values():
+        ScorerSet(one.reward).check_servers()
 
     from liftrl.eval.check.rehearsal import Rehearsal
     from liftrl.eval.runs.room import require_run_room
@@ -76,7 +79,9 @@ def _check(configs: Mapping[str, RunConfig], sampled: str, groups: int | None, t
     arms = {}
     for name, each in scored.items():
         grpo = configs[name].grpo
-        arm = judge_reward(each.health, each.weights, each.others, bool(grpo.get("mask_truncated_completions")))
+        arm = judge_reward(
+            each.health, each.weights, each.others, bool(grpo.get("mask_truncated_completions")), each.circular
+        )
         arms[name] = replace(arm, warnings=[*filter(None, [beta_warning(configs[name])]), *arm.warnings])
 
     health, gate, steps = scored[sampled].health, rehearsal.gate(), rehearsal.steps

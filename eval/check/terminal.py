@@ -17,13 +17,17 @@ def check_text(check: Check) -> str:
         "States a confidence": check.confidence_rate,
         "Cut off": check.cut_off_rate,
     }
-    terms = [[name, _percent(term.varies), _percent(term.score_varies)] for name, term in check.terms.items()]
+    terms = [
+        [name, _percent(term.varies), _percent(term.score_varies), cell(term.lift, term.lift_ci, "+.0f", scale=100)]
+        for name, term in check.terms.items()
+    ]
     verdict = "The run can learn." if check.can_learn else "The run cannot learn as it stands."
     return paragraphs(
         f"{check.rollouts} rollouts in {check.groups} groups, from the start model.",
         *map(_example, check.examples),
         table([["First passes", "% of rollouts"], *([name, _percent(rate)] for name, rate in rates.items())]),
-        table([["Term", "Pay varies in % of groups", "Score varies in"], *terms]),
+        table([["Term", "Pay varies in % of groups", "Score varies in", "Lift, points"], *terms]),
+        *(wrap(_lift(name, term.lift_ci)) for name, term in check.terms.items() if term.lift_ci),
         wrap(_gate(check.gate)),
         wrap(
             f"A step takes {check.seconds_per_step:.3g} s on this machine. The run's {check.steps:,} steps and its "
@@ -45,6 +49,12 @@ def _example(example: Example) -> str:
 
 def _shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]} [...] {text[-most // 2 :]}"
+
+
+def _lift(name: str, interval: tuple[float, float]) -> str:
+    if interval[0] > 0:
+        return f"{name} has lift: within a problem, a higher score goes with more right answers."
+    return f"{name} is not shown to have lift by these groups. More of them (--groups) narrow the interval."
 
 
 def _gate(gate: Gate | None) -> str:

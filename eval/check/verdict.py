@@ -1,27 +1,51 @@
 """From scored rollouts to a verdict: which terms vary, what is wrong, and whether the run can learn."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from liftrl.eval.check.result import Arm, Gate, Term
+from liftrl.eval.lift import score_lift
+from liftrl.eval.stats.intervals import Estimate
 from liftrl.rewards.scoring.health import RARE, Health, varies
 from liftrl.rewards.scoring.scorer_set import ALIGNMENT
 from liftrl.rewards.scoring.variants import CALIBRATION
 
 _CONFIDENCE_TERMS = (CALIBRATION, "brier")
+_LEAST_LIFT = 0.1
 
 
 def judge_reward(
-    health: Health, weights: Mapping[str, float], others: Mapping[str, Sequence[Sequence[float]]], masks_cut_off: bool
+    health: Health,
+    weights: Mapping[str, float],
+    others: Mapping[str, Sequence[Sequence[float]]],
+    masks_cut_off: bool,
+    circular: Collection[str] = (),
 ) -> Arm:
-    """`others` has each other reward function's values, group by group. NaN is a rollout that it skipped."""
+    """`others` has each other reward function's values, group by group. NaN is a rollout that it skipped.
+
+    `circular` are the scorers that see the gold answer, whose lift says nothing.
+    """
     paid, scores = health.varying(), health.varying("scores")
     theirs = {
         name: sum(varies(value for value in group if not math.isnan(value)) for group in groups) / len(groups)
         for name, groups in others.items()
     }
+    lifts = {name: _lift(health, name) for name in scores if name not in circular}
     terms = {name: Term(share, scores.get(name)) for name, share in (paid | theirs).items()}
+    terms |= {
+        name: replace(terms[name], lift=lift.value, lift_ci=lift.ci) for name, lift in lifts.items() if name in terms
+    }
     warnings = [fault.text for fault in health.faults()]
+    if any({True, False} <= {one.correct for one in group} for group in health.groups):
+        warnings += [
+            f"{name} shows no lift: within a problem, a higher score does not go with more right answers "
+            f"({100 * lift.value:+.0f} points), so its online weight would stay near 0. {health.advice(name)}"
+            for name, lift in lifts.items()
+            if lift.value is not None and lift.value < _LEAST_LIFT and health.paid_scores.get(name, 0.0) > RARE
+        ]
     warnings += [
         f"The reward function {name} teaches little: it varies within {share:.0%} of the groups. Check that it can "
         "read this model's completions."
@@ -39,6 +63,12 @@ def gate_warnings(gate: Gate | None) -> list[str]:
         f"The gate chose {gate.rate + gate.no_room_rate:.0%} of rollouts, but most of them had no room for a second "
         "pass. Raise max_completion_length, or set reconsider.max_tokens."
     ]
+
+
+def _lift(health: Health, name: str) -> Estimate:
+    rows = [(one.scores.get(name), one.correct, n) for n, group in enumerate(health.groups) for one in group]
+    score_N, correct_N, prompt_N = np.array(rows, dtype=float).T
+    return score_lift(score_N, correct_N, prompt_N.astype(np.intp))
 
 
 def _cannot_learn(

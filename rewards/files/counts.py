@@ -20,6 +20,7 @@ _NOTES = {
     "--completion_column or --thinking_column",
     "failed_labels": "that the labeller failed on. Failures are rarely random (long traces fail most), so figures "
     "that leave these rows out may be biased",
+    "failed_scores": "that a scorer's server failed on, which have no score. The same command asks for them again",
     "stored_scores": "whose stored scores were used. `liftrl annotate --scorer` scores rows afresh",
     "dropped_scores": "whose earlier scores were not kept. Give --scorer for each that you want",
 }
@@ -43,6 +44,7 @@ class Counts:
     empty: int = 0
     only_answer: int = 0
     failed_labels: int = 0
+    failed_scores: int = 0
     stored_scores: int = 0  # Rows that already held a score that was asked for.
     dropped_scores: int = 0
     places: dict[str, list[str]] = field(default_factory=dict)  # The first few rows behind a count.

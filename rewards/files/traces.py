@@ -22,6 +22,7 @@ from liftrl.rewards.files.layouts.paper_lines import (
     has_paper_lines,
     shared_annotation,
 )
+from liftrl.rewards.files.layouts.step_labels import StepLabels, read_step_labels
 from liftrl.rewards.files.layouts.stored import OUR_KEY, our_annotation
 from liftrl.rewards.files.layouts.survey import surveyed
 from liftrl.rewards.files.layouts.tools import Tool
@@ -108,6 +109,13 @@ class TraceRow:
         if (facts := read_statements(cell)) is None:
             raise InputError(f'{self.place}: the facts are {cell!r:.60}. Write them as ["first", "second"].')
         return facts
+
+    @property
+    def step_labels(self) -> StepLabels | None:
+        try:
+            return read_step_labels(self._fields, self._layout.columns)
+        except InputError as error:
+            raise self._placed(error) from None
 
     @property
     def tags(self) -> Tags | None:

@@ -59,14 +59,14 @@ MALFORMED = Failure(
 
 
 class Client:
-    """Safe to share between threads. It adds to `refused` the sampling fields that the server does not take."""
+    """Safe to share between threads. It sends the `optional` fields, but not those that it finds to be `refused`."""
 
-    def __init__(self, config: JudgeConfig, refused: set[str]) -> None:
+    def __init__(self, config: JudgeConfig, optional: Mapping[str, Any], refused: set[str]) -> None:
         import openai
 
         from liftrl.rewards.base.deadline import DeadlineClient
 
-        self._config, self._refused = config, refused
+        self._config, self._optional, self._refused = config, optional, refused
         self._limit_fields: Sequence[tuple[str, ...]] = _LIMIT_FIELDS
         self._answered = False
         self._key = os.environ.get(config.api_key_env, "").strip()
@@ -111,25 +111,25 @@ class Client:
         try:
             body = self._post(request)
         except openai.APITimeoutError:
-            advice = "Raise the judge's timeout or lower its concurrency."
+            advice = f"Raise the {self._config.role}'s timeout or lower its concurrency."
             return Response(Failure("unavailable", f"no reply came in {self._config.timeout:g} s. {advice}"))
         except openai.APIConnectionError as error:
             cause = self._detail(error.__cause__ or error)
-            advice = "Start the server (`vllm serve MODEL`) or correct the judge's base_url."
+            advice = f"Start the server (`vllm serve MODEL`) or correct the {self._config.role}'s base_url."
             return Response(Failure("unavailable", f"the connection failed ({cause}). {advice}"))
         except openai.APIStatusError as error:
             said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
             return Response(self._refusal(error.status_code, f"HTTP {error.status_code} ({self._detail(said)})"))
-        return self._read(body)
+        return self._read(body, bool(request.get("logprobs")))
 
     def _post(self, request: Mapping[str, Any]) -> bytes:
-        """Drop the sampling fields that the server refuses, try each name of the token limit, and keep what works."""
+        """Drop the optional fields that the server refuses, try each name of the token limit, and keep what works."""
         import openai
 
         rest = {key: value for key, value in request.items() if key != "max_completion_tokens"}
         limits, refused = list(self._limit_fields), set(self._refused)
         while True:
-            sampling = {name: value for name, value in NEUTRAL_SAMPLING.items() if name not in refused}
+            sampling = {name: value for name, value in self._optional.items() if name not in refused}
             named: dict[str, Any] = {**rest, **dict.fromkeys(limits[0], request["max_completion_tokens"])}
             named["extra_body"] = sampling | request.get("extra_body", {})
             try:
@@ -157,22 +157,28 @@ class Client:
         if status in (404, 405):
             return Failure("misconfigured", f"{said}. Check the model's name, and that base_url ends in /v1.")
         if status in (408, 409, 429) or status >= 500:
-            return Failure("unavailable", f"{said}. Try again later, or lower the judge's concurrency.")
+            return Failure("unavailable", f"{said}. Try again later, or lower the {self._config.role}'s concurrency.")
+        if self._config.role != "judge":
+            return Failure("rejected", f"{said}. The model must give logprobs, and have the trace in its context.")
         if self._config.temperature is not None and _REFUSES_TEMPERATURE.search(said):
             advice = "Send no temperature: set judge.temperature to null, or give --judge_temperature none."
             return Failure("misconfigured", f"{said}. {advice}")
         advice = "The model must take JSON schemas, any images given, and the trace plus max_tokens in its context."
         return Failure("rejected", f"{said}. {advice}")
 
-    def _read(self, body: bytes) -> Response:
+    def _read(self, body: bytes, wants_logprobs: bool) -> Response:
+        """The reply's text, or else its first token's top logprobs as JSON."""
         try:
             completion = orjson.loads(body)
             usage = completion.get("usage") or {}
             tokens = int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
             choice = completion["choices"][0]
             finish_reason, content = choice.get("finish_reason"), choice["message"].get("content")
+            if wants_logprobs:
+                first = ((choice.get("logprobs") or {}).get("content") or [{}])[0]
+                finish_reason, content = None, orjson.dumps(first.get("top_logprobs") or []).decode()
         except (ValueError, LookupError, TypeError, AttributeError):
-            return Response(Failure("malformed", "the reply was not a chat completion. Check the judge's base_url."))
+            return Response(Failure("malformed", "the reply was not a chat completion. Check base_url."))
         if finish_reason == "length":
             content = Failure("cut_off", f"the reply was cut off. Raise max_tokens above {self._config.max_tokens}.")
         elif not isinstance(content, str) or finish_reason in ("content_filter", "abort", "error"):

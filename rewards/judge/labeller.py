@@ -1,18 +1,16 @@
 """The judge as a labeller, and as the reward's source of knowledge alignment."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.secrets import hide
-from liftrl.rewards.judge.batch import Batch, Question
-from liftrl.rewards.judge.cache import ReplyCache
-from liftrl.rewards.judge.client import Failure
+from liftrl.rewards.judge.batch import Server
+from liftrl.rewards.judge.client import MALFORMED, Failure
 from liftrl.rewards.judge.config import JudgeConfig
-from liftrl.rewards.judge.reply import Findings, locate
+from liftrl.rewards.judge.prompt import build_messages
+from liftrl.rewards.judge.reply import Findings, locate, read_findings, response_format
 from liftrl.rewards.judge.rubric import SHIFT, UNSUPPORTED_ANSWER
-from liftrl.rewards.judge.usage import Usage
 from liftrl.rewards.records import Labels, Span, Trace
 from liftrl.rewards.taxonomy import BEHAVIORS, TEXT_FAILURES, VISION_FAILURES, VISUAL_GROUNDING
 
@@ -25,19 +23,37 @@ class JudgeError(InputError):
     """The judge cannot be used as configured, or has gone away."""
 
 
-class Judge:
-    """Labels traces with an LLM. It holds no connection between calls, so it pickles.
+@dataclass(frozen=True, slots=True)
+class Question:
+    trace: Trace
+    names: tuple[str, ...]
+    images: Sequence[Any]
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return self.trace.prompt, self.trace.text, self.names, *map(id, self.images)
+
+    def request(self, config: JudgeConfig) -> dict[str, Any]:
+        request: dict[str, Any] = {
+            "messages": build_messages(self.trace, self.names, config.variant, self.images),
+            "response_format": response_format(self.names),
+            "max_completion_tokens": config.max_tokens,
+        }
+        return request if config.temperature is None else {**request, "temperature": float(config.temperature)}
+
+    def read(self, content: object) -> Findings | Failure:
+        return read_findings(content, self.names) or MALFORMED
+
+
+class Judge(Server):
+    """Labels traces with an LLM.
 
     The judge sees the problem, its images and the trace, and never the gold answer or the verdict.
     """
 
     def __init__(self, config: JudgeConfig) -> None:
-        self.config = config
+        super().__init__(config)
         self.name = f"judge:{config.model}:{config.variant}"
-        self.usage = Usage()
-        self.last_error: str | None = None  # The cause and the fix of the latest failure.
-        self._cache = ReplyCache(config.cache_dir, config.base_url) if config.cache_dir else None
-        self._refused: set[str] = set()  # Sampling fields that the server does not take.
 
     def check(self) -> None:
         """Raise `JudgeError`, with the cause, unless the server labels a short trace now. The cache is not used."""
@@ -51,7 +67,7 @@ class Judge:
         Raises `JudgeError` for a bad key or model name, for an outage, and when no request has ever succeeded.
         """
         questions = [Question(trace, _asked(bool(seen)), seen) for trace, seen in _with_images(traces, images)]
-        outcomes, stopped = self._ask(questions)
+        outcomes, stopped = self.ask(questions)
         worked = self.usage.answered + self.usage.cached > 0
         if stopped or (outcomes and not worked):
             resume = " Its replies so far are cached: the same command resumes." if worked and self._cache else ""
@@ -65,18 +81,8 @@ class Judge:
     def knowledge_alignment(self, traces: Sequence[Trace], images: Images | None = None) -> list[bool | None]:
         """The one label that training pays for, by a short request. None is a failure: no outage raises here."""
         name = "knowledge_alignment"
-        outcomes, _ = self._ask([Question(trace, (name,), seen) for trace, seen in _with_images(traces, images)])
+        outcomes, _ = self.ask([Question(trace, (name,), seen) for trace, seen in _with_images(traces, images)])
         return [None if isinstance(outcome, Failure) else outcome[name].present for outcome in outcomes]
-
-    def _ask(self, questions: Sequence[Question]) -> tuple[list[Findings | Failure], bool]:
-        """Each question's outcome, and whether the batch was abandoned."""
-        if not questions:
-            return [], False
-        batch = Batch(self.config, self._cache, self.usage, self._refused)
-        outcomes = batch.ask(questions)
-        if failure := batch.stopped_by or next((item for item in outcomes if isinstance(item, Failure)), None):
-            self.last_error = hide(f"The judge {self.config.model} at {self.config.base_url} failed: {failure.message}")
-        return outcomes, batch.stopped_by is not None
 
     def _labels(self, question: Question, findings: Findings, correct: bool | None) -> Labels:
         findings = {"lucky_guess" if name == UNSUPPORTED_ANSWER else name: found for name, found in findings.items()}

@@ -57,10 +57,15 @@ def running_total(left: Side, right: Side) -> Expression | None:
     return head if head and math.isclose(head.value, left.expression.value, rel_tol=1e-9) else None
 
 
+def slipped(side: Side, value: float) -> Side:
+    """The side as it would be with a slip of a twentieth in this value."""
+    return side._replace(expression=side.expression._replace(value=1.05 * value or 1.0))
+
+
 def excused(left: Side, right: Side, relation: str, following: str, after: str) -> bool:
     """Whether some ordinary reading could make two unequal sides agree."""
     ours, theirs = left.expression.value, right.expression.value
-    if relation in ("is", ">>") or "which" in relation or _regrouped(left, right):
+    if relation in ("is", ">>") or "which" in relation:
         return True
     if right.expression.partials and (
         theirs in left.expression.partials or " of " in right.text or left.units != right.units != ()
@@ -82,7 +87,7 @@ def excused(left: Side, right: Side, relation: str, following: str, after: str) 
     return _rounded(left, right)
 
 
-def _regrouped(left: Side, right: Side) -> bool:
+def regrouped(left: Side, right: Side) -> bool:
     """`6 / 1/2` and `6 / 2 x 10^3` are written without the brackets that they mean."""
     ours, theirs = (evaluate(_TIGHT_TERM.sub(r"(\g<0>)", side.text)) for side in (left, right))
     if not ours or not theirs or (ours.value, theirs.value) == (left.expression.value, right.expression.value):

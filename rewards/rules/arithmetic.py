@@ -45,7 +45,6 @@ class Expression(NamedTuple):
     value: float  # An int while the arithmetic is exact.
     operands: tuple[float, ...]  # The numbers written in it, without their signs.
     partials: tuple[float, ...]  # What each operation in it gave: none for a bare number.
-    roles: tuple[str, ...]  # The nearest operator that acts on each operand: one of + - * / ^, or none.
 
 
 def number(written: str) -> float | None:
@@ -96,13 +95,12 @@ class _Parser:
         self.rest = ["", *reversed(tokens)]
         self.operands: list[float] = []
         self.partials: list[float] = []
-        self.roles: list[str] = []
 
     def parse(self) -> Expression:
         value = self.sum(0)
         if len(self.rest) != 1:
             raise ValueError("text after the expression")
-        return Expression(value, tuple(self.operands), tuple(self.partials), tuple(self.roles))
+        return Expression(value, tuple(self.operands), tuple(self.partials))
 
     def record(self, value: float) -> float:
         if not abs(value) < MAX_MAGNITUDE:
@@ -110,18 +108,11 @@ class _Parser:
         self.partials.append(value)
         return value
 
-    def acted_on(self, role: str, value: float) -> float:
-        """Note the operator on the value just read, if that is a bare number, and hand the value back."""
-        if self.roles and not self.roles[-1]:
-            self.roles[-1] = role
-        return value
-
     def sum(self, depth: int) -> float:
         value = self.product(depth)
         while (symbol := self.rest[-1]) in ("+", "-"):
             self.rest.pop()
-            value = self.acted_on("+", value)
-            other = self.acted_on(symbol, self.product(depth))
+            other = self.product(depth)
             value = self.record(value + other if symbol == "+" else value - other)
         return value
 
@@ -130,8 +121,7 @@ class _Parser:
         while (symbol := self.rest[-1]) in ("*", "/", "(", "sqrt", "root", "pi", "frac", "binom"):
             if symbol in ("*", "/"):
                 self.rest.pop()
-            value = self.acted_on("*", value)
-            other = self.acted_on("/" if symbol == "/" else "*", self.factor(depth))
+            other = self.factor(depth)
             value = self.record(_divide(value, other) if symbol == "/" else value * other)
         return value
 
@@ -149,8 +139,7 @@ class _Parser:
                     raise ValueError("a double factorial")
                 value = self.record(math.factorial(_count(value)))
             else:
-                value = self.acted_on("^", value)
-                exponent = self.acted_on("^", self.factor(depth + 1)) if symbol == "^" else 2 if symbol == "²" else 3
+                exponent = self.factor(depth + 1) if symbol == "^" else 2 if symbol == "²" else 3
                 value = self.record(_power(value, exponent))
         return value
 
@@ -158,7 +147,6 @@ class _Parser:
         token = self.rest.pop()
         if not isinstance(token, str):
             self.operands.append(token)
-            self.roles.append("")
             return token
         if depth >= MAX_DEPTH:
             raise ValueError("nested too deeply")
@@ -168,8 +156,8 @@ class _Parser:
                 raise ValueError("an open bracket")
             return value
         if token == "frac":
-            top = self.acted_on("*", self.atom(depth + 1))
-            return self.record(_divide(top, self.acted_on("/", self.atom(depth + 1))))
+            top = self.atom(depth + 1)
+            return self.record(_divide(top, self.atom(depth + 1)))
         if token == "binom":
             return self.record(math.comb(_count(self.atom(depth + 1), 3000), _count(self.atom(depth + 1), 3000)))
         if token == "sqrt":

@@ -1,11 +1,11 @@
 """Finds the numeric equations in a text and checks them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from liftrl.rewards.rules.agreement import Side, agree, excused, running_total
+from liftrl.rewards.rules.agreement import Side, agree, excused, regrouped, running_total, slipped
 from liftrl.rewards.rules.arithmetic import DECORATION, MAX_LENGTH, Expression, evaluate
 
 _NOT_A_UNIT = (
@@ -68,6 +68,7 @@ class Equation(NamedTuple):
     right: Expression
     holds: bool
     continues: bool  # Its left side is the right side of the equation before it.
+    binding: bool = True  # With a slip in its result it would be called false, and not excused.
 
     @property
     def task(self) -> tuple[float, ...]:
@@ -85,6 +86,12 @@ def read_equations(text: str) -> list[Equation]:
     ]
 
 
+def only(equations: Sequence[Equation], wanted: Sequence[bool]) -> list[Equation]:
+    """The wanted equations. One that went on from another starts afresh if that is left out."""
+    follows = zip(equations, wanted, [True, *wanted], strict=False)
+    return [each if before else each._replace(continues=False) for each, own, before in follows if own]
+
+
 def _read_run(text: str, start: int, end: int) -> Iterator[Equation]:
     pieces = _RELATIONS.split(text[start:end])
     last = len(pieces) - 1
@@ -97,19 +104,19 @@ def _read_run(text: str, start: int, end: int) -> Iterator[Equation]:
         left = None if written.strip().isdecimal() else _side(written, index == 0, False)
         if left and left.expression.partials and (right := _side(following, False, 2 * index + 2 == last)):
             holds = agree(left, right)
-            if not holds and (head := running_total(left, right)):
-                yield Equation(begin, stop, left.expression, head, True, continues)
-                continues = False
-                continue
-            if not holds and (
-                excused(left, right, relation, following, text[stop : stop + 24])
-                or (index == 0 and _CUT_ON_THE_LEFT.search(text, max(0, start - 16), start))
+            # A run's ends may be only part of an expression, and its words may call for other arithmetic.
+            in_doubt = bool(
+                (index == 0 and _CUT_ON_THE_LEFT.search(text, max(0, start - 16), start))
                 or (2 * index + 2 == last and _cut_on_the_right(text, end, following))
                 or _OTHER_ARITHMETIC.search(_rest_of_clause(text, begin, stop))
-            ):
-                holds = None
-            if holds is not None:
-                yield Equation(begin, stop, left.expression, right.expression, holds, continues)
+            )
+            head = None if holds else running_total(left, right)
+            tried = slipped(right, left.expression.value) if holds or head else right
+            binding = not (in_doubt or excused(left, tried, relation, following, text[stop : stop + 24]))
+            if head or holds or (binding and not regrouped(left, right)):
+                yield Equation(
+                    begin, stop, left.expression, head or right.expression, holds or bool(head), continues, binding
+                )
         continues = bool(holds)
 
 

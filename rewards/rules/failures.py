@@ -15,13 +15,8 @@ from liftrl.rewards.rules.quantities import (
     written_numbers,
 )
 from liftrl.rewards.rules.reading import Finding, Reading, cues, shared
+from liftrl.rewards.rules.slips import asserted
 
-# An equation may be written down in order to be rejected, as when a candidate is tried.
-_REJECTED = cues(
-    r"contradict|absurd",
-    r"(?:is|that's|it's) (?:\w+ly )?(?:false|not true|impossible|not possible)",
-    r"(?:does not|doesn't|cannot|can't) (?:hold|work|satisfy|be true)",
-)
 _SETTLES = cues(
     r"closest (?:\w+ )?(?:option|choice|answer|match)",
     r"(?:option|choice|answer) (?:\w+ ){0,2}?closest",
@@ -40,16 +35,9 @@ _BARE_REPLY = 60  # Characters: tags and "The final answer is".
 CLOSING_SENTENCES = 5
 
 
-@shared
 def false_steps(reading: Reading) -> list[Equation]:
     """The false equations that the trace asserts."""
-    return [
-        equation
-        for equation in reading.equations
-        if not equation.holds
-        and (index := reading.sentence_at(equation.end - 1)) not in reading.matching(_REJECTED)
-        and not reading.sentences[index].endswith("?")
-    ]
+    return [equation for equation in asserted(reading) if not equation.holds]
 
 
 def standing_false_steps(reading: Reading) -> list[Equation]:

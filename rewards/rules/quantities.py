@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from functools import lru_cache
 
 from liftrl.rewards.records import Trace
@@ -44,21 +45,20 @@ def written_numbers(text: str) -> set[float]:
     return {magnitude(value) for written in set(_NUMBER.findall(text)) if (value := number(written)) is not None}
 
 
-@lru_cache(maxsize=512)
 def given_numbers(prompt: str) -> frozenset[float]:
     """The prompt's numbers, in digits or words, with 20% also as 0.2 and 3/4 also as 0.75."""
+    return frozenset(mentions(prompt))
+
+
+@lru_cache(maxsize=512)
+def mentions(prompt: str) -> Mapping[float, int]:
+    """How often the prompt gives each of them."""
     lowered = prompt.lower()
-    values = written_numbers(prompt)
-    values.update(value for word in _WORDS.keys() & _WORD.findall(lowered) for value in _WORDS[word])
-    values.update(_WORDS[tens][0] + _WORDS[ones][0] for tens, ones in _COMPOUND.findall(lowered))
-    values.update(share.value for written in _SHARE.findall(prompt) if (share := evaluate(written)))
-    return frozenset(map(magnitude, values))
-
-
-def mentions(prompt: str) -> Counter[float]:
-    """How often the prompt names each number, in digits or words."""
-    digits = (magnitude(value) for written in _NUMBER.findall(prompt) if (value := number(written)) is not None)
-    return Counter(digits) + Counter(value for word in _WORD.findall(prompt.lower()) for value in _WORDS.get(word, ()))
+    values = [value for written in _NUMBER.findall(prompt) if (value := number(written)) is not None]
+    values += (value for word in _WORD.findall(lowered) for value in _WORDS.get(word, ()))
+    values += (_WORDS[tens][0] + _WORDS[ones][0] for tens, ones in _COMPOUND.findall(lowered))
+    values += (share.value for written in _SHARE.findall(prompt) if (share := evaluate(written)))
+    return Counter(map(magnitude, values))
 
 
 def stated_value(answer: str) -> float | None:

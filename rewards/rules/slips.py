@@ -1,4 +1,4 @@
-"""A trace's false equations, and which of them it puts right."""
+"""The equations that a trace asserts, the false ones among them, and which of those it puts right."""
 
 import re
 from collections.abc import Sequence
@@ -6,17 +6,38 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from liftrl.rewards.rules.arithmetic import NUMBER, evaluate
-from liftrl.rewards.rules.equations import Equation
+from liftrl.rewards.rules.equations import Equation, only
 from liftrl.rewards.rules.quantities import magnitude
+from liftrl.rewards.rules.reading import Reading, cues, shared
 
 _NUMBER = re.compile(NUMBER)
 # A bare number this many characters after a slip may correct it.
 _NEAR = 120
+_REJECTS = cues(
+    r"contradict|absurd",
+    r"(?:is|that's|it's) (?:\w+ly )?(?:false|not true|impossible|not possible)",
+    r"(?:does not|doesn't|cannot|can't) (?:hold|work|satisfy|be true)",
+)
+_SUPPOSES = cues(r"(?:if|suppos\w+|assum\w+|try|trying|test\w*|would|whether)\b")
+_DENIES = cues(_REJECTS.pattern, r"(?:no|nope|wrong|incorrect|not (?:right|correct|so)|fails)\b")
 
 
 class Slip(NamedTuple):
     equation: Equation  # Where it is first made.
     corrected: bool
+
+
+@shared
+def asserted(reading: Reading) -> list[Equation]:
+    """The equations, but for those that are asked about or tried and rejected, whether they are true or false."""
+    places = [reading.sentence_at(equation.end - 1) for equation in reading.equations]
+    working = set(places)
+    rejected = {index for index in working if reading.sentences[index].endswith("?")} | reading.among(working, _REJECTS)
+    for index in working - rejected:
+        verdict = [index] if index + 1 in working else [index, index + 1]
+        if reading.among((index - 1, index), _SUPPOSES) and reading.among(verdict, _DENIES):
+            rejected.add(index)
+    return only(reading.equations, [index not in rejected for index in places])
 
 
 def slips_of(text: str, equations: Sequence[Equation], end: int) -> tuple[list[Slip], Sequence[Equation]]:

@@ -1,11 +1,10 @@
 """`knowledge_alignment` and `confidence_calibration`: the labels that rest on what can be checked in a trace."""
 
-from liftrl.rewards.rules.alignment import align
+from liftrl.rewards.rules.alignment import reaches_answer
 from liftrl.rewards.rules.doubt import doubting_sentences
 from liftrl.rewards.rules.failures import CLOSING_SENTENCES, post_hoc_rationalization, standing_false_steps
 from liftrl.rewards.rules.reading import Finding, Reading, cues, shared
 
-ALIGNED_FROM = 0.5
 # Sound work warrants at least even odds and flawed work less. Open doubt warrants anything short of being sure.
 EVEN_ODDS = 0.5
 SURE = 0.85
@@ -59,6 +58,4 @@ def _flawed(reading: Reading) -> bool:
 
 @shared
 def _verified(reading: Reading) -> bool:
-    # Unlike the paid score, the label wholly forgives a false step that was put right.
-    sound = [equation for equation in reading.equations if equation.holds]
-    return align(reading.trace, sound).score >= ALIGNED_FROM
+    return reaches_answer(reading.trace, reading.equations)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from liftrl.rewards.rules.arithmetic import Expression
@@ -16,7 +15,7 @@ class Step(NamedTuple):
     operands: tuple[float, ...]  # Sorted, so that a step and its mirror image are one.
     result: float
     spellings: tuple[float, ...]  # Numbers under which later steps may use the result: 5 and 6 for 5/6.
-    roles: tuple[str, ...]  # The operator that acts on each operand.
+    leaps: bool  # It does several operations, and shows none of their results.
 
 
 def steps_of(equations: Sequence[Equation]) -> Iterator[tuple[Step, Equation]]:
@@ -24,27 +23,21 @@ def steps_of(equations: Sequence[Equation]) -> Iterator[tuple[Step, Equation]]:
 
     A chain `a = b = c` is a step from the numbers of `a` to `c`, after the parts of `a` that `b` works out.
     """
-    written: tuple[float, ...] = ()
-    operands = written
-    roles: tuple[str, ...] = ()
+    operands: tuple[float, ...] = ()
+    written = operands
     for index, equation in enumerate(equations):
         left, right = equation.left, equation.right
         if not equation.continues:
             written = tuple(map(magnitude, left.operands))
-            operands, roles = _in_order(written, left.roles)
+            operands = tuple(sorted(written))
         if not equation.holds or _trivial(written, magnitude(left.value)):
             continue
         if right.partials and len(left.partials) > 1:
             parts = set(map(magnitude, left.partials[:-1])).difference(operands)
             for part in filter(parts.__contains__, map(magnitude, right.operands)):
-                yield Step(operands, part, (), roles), equation
+                yield Step(operands, part, (), False), equation
         if index + 1 == len(equations) or not equations[index + 1].continues:
-            yield Step(operands, magnitude(right.value), _spellings(left, right), roles), equation
-
-
-@lru_cache(maxsize=8192)
-def _in_order(operands: tuple[float, ...], roles: tuple[str, ...]) -> tuple[tuple[float, ...], tuple[str, ...]]:
-    return tuple(sorted(operands)), tuple(role for _, role in sorted(zip(operands, roles, strict=True)))
+            yield Step(operands, magnitude(right.value), _spellings(left, right), len(left.partials) > 1), equation
 
 
 def _trivial(operands: tuple[float, ...], result: float) -> bool:

@@ -15,8 +15,6 @@ def apply_scorer(name: str, scorer: Scorer, items: Sequence[Item], policy: Polic
     needs = needs_of(scorer)
     if not (items or needs.policy):
         return []
-    if needs.group and any(item.group is None for item in items):
-        raise InputError(f"The scorer {name} needs each trace's group, which only a reward can give it. Leave it out.")
     shown = [_limited(item, needs) for item in items]
     returned = scorer(shown, policy) if needs.policy else scorer(shown)
     results = _listed(returned)
@@ -43,7 +41,7 @@ def _checked(who: str, result: Any, item: Item) -> Checked:
         )
     values = [None if value is None else _value(who, value, item) for value in given]
     if isinstance(result, Checked):
-        return Checked(values, None if result.score is None else _value(who, result.score, item))
+        return replace(result, values=values, score=None if result.score is None else _value(who, result.score, item))
     values = item.without_repeats(values)
     return Checked(values, fmean([value for value in values if value is not None] or [0.0]))
 

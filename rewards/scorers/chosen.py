@@ -16,9 +16,12 @@ from liftrl.rewards.scorers.whole_trace import Behaviour
 # Names, or a mapping from each name to a function, to its options, to another scorer's name or to None.
 Scorers = Sequence[str] | Mapping[str, Any]
 # These say where and how fast a scorer runs, and not what it measures.
-_RUNNING_OPTIONS = ("device", "batch_size", "base_url", "api_key_env", "timeout")
+_RUNNING_OPTIONS = (
+    *("device", "batch_size", "base_url", "api_key_env", "timeout"),
+    *("concurrency", "max_retries", "cache_dir", "max_outage_steps"),
+)
 _PAID_FOR_ANOTHER_SCORE = {
-    "knowledge_alignment": "Give the scorer that checks it: equations or references.",
+    "knowledge_alignment": "Give the scorer that checks it: equations, references or critic.",
     "self_awareness": "It is paid for abstaining on unanswerable rows, which missed_unanswerable_rate measures.",
 }
 

@@ -4,7 +4,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from liftrl.rewards.rules.alignment import align
-from liftrl.rewards.rules.equations import read_equations
+from liftrl.rewards.rules.reading import Reading
+from liftrl.rewards.rules.slips import asserted
 from liftrl.rewards.scorers.protocol import Checked, Item
 
 
@@ -20,8 +21,7 @@ def _check(item: Item) -> Checked:
     values: list[float | None] = [None] * len(item.ranges)
     if item.gold.unanswerable:
         return Checked(values, None)
-    standard = item.trace.standard
-    alignment = align(standard, read_equations(standard.text), item.gold.solution)
+    alignment = align(item.trace.standard, asserted(Reading(item.trace)), item.gold.solution)
     if not item.ranges:  # Only the score was asked for.
         return Checked(values, alignment.score)
     # Lowest last, since a step is as good as its worst equation.
@@ -30,4 +30,4 @@ def _check(item: Item) -> Checked:
         index = bisect_left(item.ranges, (end,)) - 1
         if index >= 0 and start < item.ranges[index][1]:
             values[index] = value
-    return Checked(values, alignment.score)
+    return Checked(values, alignment.score, unproven=not alignment.has_reference)

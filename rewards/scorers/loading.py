@@ -22,12 +22,16 @@ def load_tokenizer(name: str, option: str) -> Any:
         return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
 
 
-def load_model(kind: Any, name: str, option: str, device: str | None, gpu_dtype: str = "float32") -> Any:
+def load_model(
+    kind: Any, name: str, option: str, device: str | None, gpu_dtype: str = "float32", revision: str | None = None
+) -> Any:
     """The whole model, ready for inference on `device`. `option` is the setting that named it."""
     place = _device(device, option)
     dtype = "float32" if place.type == "cpu" else gpu_dtype
     with _naming(name, option), unsharded(), torch.random.fork_rng(devices=[]):
-        model, report = kind.from_pretrained(name, dtype=dtype, output_loading_info=True, trust_remote_code=False)
+        model, report = kind.from_pretrained(
+            name, dtype=dtype, revision=revision or "main", output_loading_info=True, trust_remote_code=False
+        )
     if missing := sorted(report["missing_keys"]):
         # transformers fills them in at random, and the scores would be noise.
         raise InputError(

@@ -57,6 +57,8 @@ class Checked:
 
     values: Sequence[float | None]
     score: float | None  # None where the row gives nothing to check against.
+    failed: bool = False  # A server did not answer. Then no rollout of the group is paid by this scorer.
+    unproven: bool = False  # Nothing shows that the true steps are useful, so in a wrong answer they earn no credit.
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,7 @@ class Policy:
     decoder: Decoder
     device: Any
     agree: Callable[[int], int] = int  # The largest of a number over all ranks.
+    sharded: bool = False  # Its weights lie across ranks, so a forward pass is a collective.
 
 
 # It takes a batch of items, and the policy too if it needs that.

@@ -29,8 +29,9 @@ class References:
     >>> from liftrl.rewards.records import Gold
     >>> from liftrl.rewards.scorers.steps import make_item
     >>> trace = parse_trace("<think>Ada's boss is Ben. Ben's boss is Di.</think>")
-    >>> References("exact")([make_item(trace, Gold(), {"facts": ["Ada's boss is Ben.", "Ben's boss is Cy."]})])
-    [Checked(values=[1.0, 0.0], score=0.25)]
+    >>> item = make_item(trace, Gold(), {"facts": ["Ada's boss is Ben.", "Ben's boss is Cy."]})
+    >>> [(checked.values, checked.score) for checked in References("exact")([item])]
+    [([1.0, 0.0], 0.25)]
     """
 
     def __init__(self, model: str = DEFAULT_MODEL, device: str | None = None) -> None:
@@ -50,14 +51,16 @@ def facts_of(item: Item) -> list[str]:
     """The row's distinct facts, or else the sentences of its solution. An unanswerable row has none."""
     if item.gold.unanswerable:
         return []
-    facts = _listed(item.row.get("facts"))
+    facts = listed_facts(item)
     if not facts and item.gold.solution:
         # "So the answer is B" is no fact.
         facts = [sentence for sentence in _sentences(item.gold.solution) if len(stems_of(sentence)) > 1]
     return list({plain(fact): fact for fact in facts}.values())
 
 
-def _listed(column: object) -> list[str]:
+def listed_facts(item: Item) -> list[str]:
+    """The statements in the row's `facts` column."""
+    column = item.row.get("facts")
     if column is None or (isinstance(column, float) and math.isnan(column)):
         return []
     if isinstance(column, str):

@@ -11,7 +11,7 @@ from liftrl.rewards.base.options import nearest
 from liftrl.rewards.scorers.protocol import Scorer
 
 # Imported when asked for. None loads a model before its first batch.
-_SHIPPED = {"references": "References", "progress": "Progress", "prm": "ProcessRewardModel"}
+_SHIPPED = {"critic": "Critic", "references": "References", "progress": "Progress", "prm": "ProcessRewardModel"}
 _registered: dict[str, Scorer] = {}
 
 

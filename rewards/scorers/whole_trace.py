@@ -1,7 +1,7 @@
 """Scorers that judge a trace as a whole, and check no single step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from liftrl.rewards.judge import Judge
@@ -28,7 +28,7 @@ class Judged:
     def __call__(self, batch: Sequence[Item]) -> list[Checked]:
         images = list(map(_images, batch))
         labels = self.judge.knowledge_alignment([item.trace for item in batch], images if any(images) else None)
-        return [_whole(item, label) for item, label in zip(batch, labels, strict=True)]
+        return [replace(_whole(item, label), failed=label is None) for item, label in zip(batch, labels, strict=True)]
 
 
 def abstention(batch: Sequence[Item]) -> list[Checked]:

@@ -31,8 +31,9 @@ class RewardConfig:
     calibration_weight: float = PAPER_LIFT["confidence_calibration"]
     hedge_penalty: float = 0.0
     partial_credit: float = 0.0
-    alignment: Literal["equations", "references"] = "equations"
+    alignment: Literal["equations", "references", "critic"] = "equations"
     references: dict[str, Any] | None = None
+    critic: dict[str, Any] | None = field(default=None, repr=False)  # It may hold a key.
     scorers: Any = None  # A list of names, or a mapping from each name to a function, its options or None.
     priors: dict[str, float] = field(default_factory=dict)
     step_credit: bool | Literal["shuffled"] = True
@@ -69,8 +70,9 @@ class RewardConfig:
             )
         if self.priors and self.weights != "online":
             raise InputError("reward.priors are where online weights start, but reward.weights is fixed. Drop one.")
-        if self.references and self.alignment != "references":
-            raise InputError("reward.references is set, but is not used. Set reward.alignment to references.")
+        for name in ("references", "critic"):
+            if getattr(self, name) and self.alignment != name:
+                raise InputError(f"reward.{name} is set, but is not used. Set reward.alignment to {name}.")
         for name in ("beta", "calibration_weight", "hedge_penalty", "partial_credit", "confidence_loss_weight"):
             require(getattr(self, name) >= 0, f"reward.{name}", getattr(self, name), "0 or more")
         calibration = {"outcome": 0.0, "surface": 0.0, "brier": 1.0}.get(self.variant, self.calibration_weight)
@@ -80,6 +82,10 @@ class RewardConfig:
                 f"reward.hedge_penalty ({self.hedge_penalty}) and reward.partial_credit ({self.partial_credit}) "
                 "add up to more than 1. Lower one of them."
             )
+
+    @property
+    def alignment_options(self) -> dict[str, Any] | None:
+        return self.references or self.critic
 
     @property
     def needs_gold(self) -> bool:

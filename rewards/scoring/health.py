@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -20,12 +20,13 @@ _LEAST_BATCHES = 2
 _LEAST_ANSWER_RATE = _LEAST_CONFIDENCE_RATE = _LEAST_REASONING_RATE = 0.5
 _MOST_CUT_OFF = 0.25
 _ON_UNANSWERABLE = "self_awareness"  # It is paid only on unanswerable rows, which are few or none in most data sets.
+_TRY_THE_CRITIC = (
+    "Set reward.alignment to critic, so that a model checks each step against a solution or a right rollout."
+)
 _ADVICE = {
-    "equations": (
-        "It reads only arithmetic. For prose, set alignment to references and give a `facts` or `solution` column; "
-        "or add the scorer `progress`, which needs only the gold answer."
-    ),
-    "references": "It needs a `facts` column or a prose `solution`, and traces that reason before they answer.",
+    "equations": f"It reads only arithmetic. {_TRY_THE_CRITIC}",
+    "references": f"It needs a `facts` column or a prose `solution`, and traces that reason. {_TRY_THE_CRITIC}",
+    "critic": "It needs a `solution`, `facts` or a right rollout, and a model of about 3B parameters or more.",
 }
 _OTHERWISE = "Check that it can tell your model's traces apart, or use another scorer."
 
@@ -66,6 +67,7 @@ class Health:
     config: RewardConfig
     judged: bool = False
     groups: list[list[Seen]] = field(default_factory=list)
+    sampled: Collection[str] = ()  # Scorers that may have read too few of the groups to be judged.
 
     def add(self, groups: Iterable[Sequence[Seen]]) -> None:
         self.groups += [list(group) for group in groups if len(group) > 1]
@@ -103,6 +105,11 @@ class Health:
     def faults(self) -> list[Fault]:
         """Each thing that keeps the reward from teaching, with its fix."""
         return [*self._of_format(), *self._of_outcome(), *self._of_confidence(), *self._of_scores()]
+
+    def advice(self, name: str) -> str:
+        """What to do about a score that teaches nothing."""
+        source = self.config.alignment if name == "knowledge_alignment" and not self.judged else name
+        return _ADVICE.get(source, _OTHERWISE)
 
     @property
     def _confidence_terms(self) -> tuple[str, ...]:
@@ -166,20 +173,19 @@ class Health:
             varying, groups = round(share * len(self.groups)), len(self.groups)
             if name == _ON_UNANSWERABLE and (groups := sum(g[0].unanswerable for g in self.groups)) < LEAST_GROUPS:
                 continue
-            if varying <= RARE * groups:
-                source = self.config.alignment if name == "knowledge_alignment" and not self.judged else name
+            if varying <= RARE * groups and name not in self.sampled:
                 yield Fault(
                     f"{name} does not vary",
                     f"The reward's {name} term teaches {'little' if share else 'nothing'} so far: its score varies "
-                    f"within {varying} of {groups} groups. {_ADVICE.get(source, _OTHERWISE)}",
+                    f"within {varying} of {groups} groups. {self.advice(name)}",
                 )
 
 
 class FirstSteps:
     """Watches a run's first batches, and warns once."""
 
-    def __init__(self, config: RewardConfig, judged: bool) -> None:
-        self._health = Health(config, judged)
+    def __init__(self, config: RewardConfig, judged: bool, sampled: Collection[str] = ()) -> None:
+        self._health = Health(config, judged, sampled=sampled)
         self._batches = self._step = 0
         self.watching = True
 

@@ -7,8 +7,11 @@ from typing import Any
 from liftrl.rewards.scoring.scored import ScoredBatch
 from liftrl.rewards.scoring.scorer_set import ScorerSet
 from liftrl.rewards.scoring.weights import OnlineLift
+from liftrl.rewards.taxonomy import PAPER_LIFT
 
 _GAIN_WINDOW = 500
+# A critic with less weight than this changes almost nothing, so it reads only one group in so many.
+_LEAST_WEIGHT, _ONE_IN = 0.05, 10
 
 
 @dataclass(frozen=True)
@@ -16,23 +19,36 @@ class Learned:
     lifts: Mapping[str, OnlineLift] = field(default_factory=dict)
     mean_gain: float = 0.0  # Of y2 − y1, over about the latest 500 second passes.
     gains_seen: int = 0
-    outage: int = 0  # Batches in a row without the judge.
+    outage: int = 0  # Batches in a row without an answer from the judge's or the critic's server.
+    groups_seen: int = 0
+    paper_priors: bool = False  # Before format 3, online weights started at the paper's lifts.
 
     @classmethod
-    def from_json(cls, state: Mapping[str, Any], priors: Mapping[str, float]) -> "Learned":
-        sums = state.get("sums", {})
-        lifts = {name: OnlineLift(prior, *sums.get(name, ())) for name, prior in priors.items()}
-        return cls(lifts, state.get("mean_gain", 0.0), state.get("gains_seen", 0), state.get("outage", 0))
+    def from_json(cls, state: Mapping[str, Any], scorers: ScorerSet) -> "Learned":
+        config, priors, sums = scorers.config, scorers.priors, state.get("sums", {})
+        paper = bool(state) and state.get("paper_priors", state["format_version"] < 3)
+        if paper and config.weights == "online":
+            priors = priors | {
+                b: max(PAPER_LIFT[b], 0.0) for b in config.paid if b in PAPER_LIFT.keys() - config.priors
+            }
+        lifts = {name: OnlineLift(priors[name], *sums.get(name, ())) for name in scorers.priors}
+        gains, outage, groups = (state.get(name, 0) for name in ("gains_seen", "outage", "groups_seen"))
+        return cls(lifts, state.get("mean_gain", 0.0), gains, outage, groups, paper)
 
     def to_json(self) -> dict[str, Any]:
         sums = {name: [lift.sxy, lift.sxx] for name, lift in self.lifts.items()}
-        return {"sums": sums, "mean_gain": self.mean_gain, "gains_seen": self.gains_seen, "outage": self.outage}
+        return {"sums": sums, **{name: value for name, value in vars(self).items() if name != "lifts"}}
 
     def weights(self, scorers: ScorerSet) -> dict[str, float]:
         """The weights that the next batch is scored with."""
         online = scorers.config.weights == "online"
         lifts = self.lifts.items()
         return {name: lift.weight if online and name not in scorers.fixed else lift.prior for name, lift in lifts}
+
+    def unread(self, scorers: ScorerSet, group: int) -> list[str]:
+        """The critics that skip the next batch's group of this number. Every rank, and a resumed run, agrees."""
+        weights = self.weights(scorers) if scorers.critics and (self.groups_seen + group) % _ONE_IN else {}
+        return [name for name in scorers.critics if weights.get(name, 1.0) < _LEAST_WEIGHT]
 
 
 def update(learned: Learned, scored: ScoredBatch) -> Learned:
@@ -48,5 +64,8 @@ def update(learned: Learned, scored: ScoredBatch) -> Learned:
     for gain in (row.gain for group in groups for row in group if row.gain is not None):
         seen += 1
         mean_gain += (gain - mean_gain) / min(seen, _GAIN_WINDOW)
-    failed = [any(row.unjudged for row in group) for group in groups if group]
-    return Learned(lifts, mean_gain, seen, learned.outage + 1 if failed and all(failed) else 0)
+    # A group that a server failed on has none of its scores. A batch that asked no server says nothing of an outage.
+    failed = {name for group in groups for row in group for name in row.failed}
+    answered = {name for group in groups for row in group for name in row.scores if name in scored.served}
+    outage = learned.outage + 1 if failed - answered else 0 if answered else learned.outage
+    return Learned(lifts, mean_gain, seen, outage, learned.groups_seen + len(groups), learned.paper_priors)

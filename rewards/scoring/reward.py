@@ -42,11 +42,12 @@ class LiftReward:
             values from 0 to 1, or `environment` for the environment's `get_reward`.
         right_at: The value of `correctness` from which an attempt counts as right.
         variant: `lift`, `outcome`, `brier`, `surface`, or one that you registered.
-        alignment, references: What checks knowledge alignment: `equations`, or `references` with these options.
+        alignment: What checks knowledge alignment: `equations`, `references` or `critic`.
+        references, critic: That scorer's options.
         scorers: More scorers to pay: a list of names, or a mapping from a name to a function or to options.
         weights: `online`, `paper`, the path of an `audit --json` file, or a mapping. Online weights learn only
             from a trainer's training batches.
-        priors: Where online weights start. By default, at the paper's lift, or else at 0.
+        priors: Where online weights start. By default at 0.
         paid: The behaviours in the sum.
         beta, calibration_weight: β and w_calibration.
         hedge_penalty: The most that repeated hedges can cost.
@@ -66,8 +67,9 @@ class LiftReward:
         self.tags: Tags | None = config.tags
         self.__name__ = f"{config.variant}_reward"
         self.scorers = ScorerSet(config, judge)
-        self.learned = Learned.from_json({}, self.scorers.priors)
-        self.first_steps = FirstSteps(config, judged=self.scorers.judge is not None)
+        self.learned = Learned.from_json({}, self.scorers)
+        self.first_steps = FirstSteps(config, self.scorers.judge is not None, sampled=tuple(self.scorers.critics))
+        self.samples_groups = True  # Whether a critic with next to no weight reads only a sample of the groups.
         self._verifier = Verifier.of(config.correctness, config.right_at)
         self._said: set[str] = set()
 
@@ -122,16 +124,22 @@ class LiftReward:
         scored = self.scored(arguments, view, by_step=bool(view and view.credits_tokens))
         if view and not view.credits_tokens and view.weight_of(self):
             _refuse_partial_values(scored)
+        for name, server in self.scorers.servers.items():
+            if dropped := scored.dropped(name):
+                cause = server.last_error or f"The {server.config.role} failed in another process."
+                logger.warning("%s So %d completions earn nothing for %s.", cause, dropped, name.replace("_", " "))
         if log_metric := arguments.get("log_metric"):
             log_metrics(log_metric, scored)
-            if self.scorers.judge:
-                log_metric("lift/judge_dropped_rate", scored.unjudged / max(len(scored.groups.keys), 1))
+            for name, server in self.scorers.servers.items():
+                log_metric(
+                    f"lift/{server.config.role}_dropped_rate", scored.dropped(name) / max(len(scored.groups.keys), 1)
+                )
         if log_extra := arguments.get("log_extra"):
             log_table(log_extra, scored.rollouts, hooked=ROLLOUT_COLUMN in arguments)
         if state is not None and (view is None or view.training):
             self.first_steps.see(scored, getattr(state, "global_step", 0), speaks=view is None or view.rank == 0)
             self.learned = update(self.learned, scored)
-            self._watch_judge(scored)
+            self._watch_servers(scored)
             store_state(state, f"liftrl.{self.__name__}", self.learned.to_json())
             if ROLLOUT_COLUMN in arguments:
                 send_changes(state, scored.groups.gather([each.change for each in scored.rollouts]))
@@ -151,8 +159,9 @@ class LiftReward:
             view.note_correctness(verifier.name, verifier.right_at)
             if verifier.name == ENVIRONMENT:
                 view.stand_in_for_environment([own[-1].value for own in verdicts], paid=bool(view.weight_of(self)))
+        sample = self.samples_groups and not alone
         policy = view.policy if view and not alone and self.scorers.needs_policy else None
-        scored = score(batch, verdicts, groups, self.scorers, self.learned, policy, by_step=by_step)
+        scored = score(batch, verdicts, groups, self.scorers, self.learned, policy, by_step=by_step, sample=sample)
         for each in () if verifier else scored.rollouts:
             if each.correct is None:
                 gold, problem = repr(each.gold.answer)[:80], each.rollout.first.trace.prompt[:80]
@@ -183,15 +192,15 @@ class LiftReward:
 
     def restore(self, trainer_state: Any) -> None:
         """Take up what a trainer's state holds: a checkpoint's weights, or the priors in a new run."""
-        self.learned = Learned.from_json(stored_state(trainer_state, f"liftrl.{self.__name__}"), self.scorers.priors)
+        self.learned = Learned.from_json(stored_state(trainer_state, f"liftrl.{self.__name__}"), self.scorers)
 
-    def _watch_judge(self, scored: ScoredBatch) -> None:
-        if (judge := self.scorers.judge) and scored.unjudged:
-            logger.warning("The judge failed, so %d completions earn nothing for knowledge alignment.", scored.unjudged)
-            if self.learned.outage > judge.config.max_outage_steps:
+    def _watch_servers(self, scored: ScoredBatch) -> None:
+        for name, server in self.scorers.servers.items():
+            role, outage = server.config.role, self.learned.outage
+            if scored.dropped(name) and outage > server.config.max_outage_steps:
                 raise InputError(
-                    f"The judge at {judge.config.base_url} has failed for {self.learned.outage} batches in a row. "
-                    "Bring it back and resume from the last checkpoint, or raise judge.max_outage_steps."
+                    f"The {role} at {server.config.base_url} has failed for {outage} batches in a row. "
+                    f"Bring it back and resume from the last checkpoint, or raise {role}.max_outage_steps."
                 )
 
     def _warn_once(self, text: str) -> None:

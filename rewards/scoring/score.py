@@ -6,10 +6,10 @@ learned = update(learned, scored)                           # learning.py
 advantages(scored)                                          # liftrl.train.credit
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from liftrl.rewards.checkers.gold import for_scorers
 from liftrl.rewards.grading import Verifier, grade
@@ -20,10 +20,11 @@ from liftrl.rewards.scorers.steps import step_ranges
 from liftrl.rewards.scoring.groups import Groups
 from liftrl.rewards.scoring.learning import Learned
 from liftrl.rewards.scoring.scored import Evidence, Sampled, ScoredBatch, ScoredPass, ScoredRollout, change
-from liftrl.rewards.scoring.scorer_set import ALIGNMENT, ScorerSet
+from liftrl.rewards.scoring.scorer_set import ScorerSet
 from liftrl.rewards.scoring.terms import reward_terms
 
 _SECOND_PASS_SHARE = 0.5
+Value = TypeVar("Value")
 
 
 def grade_rollouts(
@@ -49,38 +50,43 @@ def score(
     *,
     by_step: bool = True,
     skip_models: bool = False,
+    sample: bool = False,
 ) -> ScoredBatch:
     """This rank's rollouts with their rewards, and what the groups of all ranks show.
 
     Without `by_step`, a trace is cut into steps only if its score depends on them. `skip_models` asks neither the
-    judge, whose place `alignment` takes, nor a scorer that needs the policy.
+    judge, whose place `alignment` takes, nor a critic, nor a scorer that needs the policy. With `sample`, a critic
+    that has next to no weight reads only a few groups.
     """
     graded = [_graded_passes(*pair) for pair in zip(batch, verdicts, strict=True)]
-    checked = _checked(batch, graded, groups, scorers, policy, by_step, skip_models)
-    judged = scorers.judge is not None and not skip_models
-    evidence = groups.grouped([_evidence(passes, judged) for passes in checked])
-    # Paying only those of a group that the judge reached would favour them by luck.
-    lost = [[any(row.unjudged for row in group)] * len(group) for group in evidence]
+    unread = [[learned.unread(scorers, n) if sample else ()] * len(rows) for n, rows in enumerate(groups.rows)]
+    checked = _checked(batch, graded, groups, scorers, policy, by_step, skip_models, groups.own_share(unread))
+    evidence = groups.grouped(list(map(_evidence, checked)))
+    # Paying only those of a group that a server reached would favour them by luck.
+    failed = [[frozenset().union(*(row.failed for row in group))] * len(group) for group in evidence]
     evidence = [
-        [replace(row, scores=_without_judge(row.scores)) for row in group] if flags[0] else group
-        for group, flags in zip(evidence, lost, strict=True)
+        [replace(row, scores=_without(row.scores, names[0])) for row in group] if names[0] else group
+        for group, names in zip(evidence, failed, strict=True)
     ]
+    # A group's only right rollout has no reference, and must not lose by that.
+    presumed = dict.fromkeys(() if skip_models else scorers.critics, 1.0)
 
     config, weights, rollouts = scorers.config, learned.weights(scorers), []
-    for each, own, passes, is_lost in zip(batch, verdicts, checked, groups.own_share(lost), strict=True):
+    for each, own, passes, lost in zip(batch, verdicts, checked, groups.own_share(failed), strict=True):
         reward = None
         if passes[0].verdict.correct is not None:
             for n, one in enumerate(passes):
-                scores = _without_judge(one.scores) if is_lost else one.scores
-                terms = reward_terms(config, one.read.trace, each.gold, one.verdict, scores, weights)
-                passes[n] = ScoredPass(one.read, one.verdict, terms, scores, one.ranges, one.values)
+                paid = _without({**presumed, **one.scores}, lost)
+                terms = reward_terms(config, one.read.trace, each.gold, one.verdict, paid, weights)
+                scores, values = _without(one.scores, lost), _without(one.values, lost)
+                passes[n] = replace(one, terms=terms, scores=scores, values=values)
             # Centred, so that earning a second try pays nothing on average and rambling is not learned.
             gain = _gain(passes)
             reward = passes[0].total + (0.0 if gain is None else _SECOND_PASS_SHARE * (gain - learned.mean_gain))
         second = passes[1] if len(passes) > 1 else None
         sign = change(each.rollout, own)
         rollouts.append(ScoredRollout(each.rollout, each.gold, passes[0], second, reward, sign, each.row))
-    return ScoredBatch(rollouts, config, weights, groups, evidence)
+    return ScoredBatch(rollouts, config, weights, groups, evidence, tuple(scorers.servers))
 
 
 def _graded_passes(sampled: Sampled, verdicts: Sequence[Verdict]) -> list[ScoredPass]:
@@ -98,6 +104,7 @@ def _checked(
     policy: Policy | None,
     by_step: bool,
     skip_models: bool,
+    unread: Sequence[Collection[str]],
 ) -> list[list[ScoredPass]]:
     """The passes with their scores and step values, where they have a verdict."""
     if not scorers.config.scored_names:
@@ -111,7 +118,8 @@ def _checked(
             ranges = step_ranges(trace) if by_step else ()
             places.append((row, n))
             items.append(Item(trace, ranges, for_scorers(each.gold), each.row, one.read.turns, group))
-    results, checked = scorers.check(items, policy, skip_models), [list(passes) for passes in graded]
+    results = scorers.check(items, policy, skip_models, [unread[row] for row, _ in places])
+    checked = [list(passes) for passes in graded]
     for i, ((row, n), item) in enumerate(zip(places, items, strict=True)):
         checked[row][n] = ScoredPass(
             graded[row][n].read,
@@ -119,6 +127,8 @@ def _checked(
             scores={name: s for name, found in results.items() if (s := found[i].score) is not None},
             ranges=item.ranges,
             values={name: found[i].values for name, found in results.items()} if by_step else {},
+            failed=frozenset(name for name, found in results.items() if found[i].failed),
+            unproven=frozenset(name for name, found in results.items() if found[i].unproven),
         )
     return checked
 
@@ -129,15 +139,14 @@ def _peers(graded: Sequence[Sequence[ScoredPass]], groups: Groups) -> Sequence[t
     return groups.own_share([[(*group[:n], *group[n + 1 :]) for n in range(len(group))] for group in grouped])
 
 
-def _evidence(passes: Sequence[ScoredPass], judged: bool) -> Evidence:
-    correct = passes[0].verdict.correct
-    unjudged = judged and correct is not None and any(ALIGNMENT not in one.scores for one in passes)
-    return Evidence(correct, passes[0].scores, _gain(passes), unjudged)
+def _evidence(passes: Sequence[ScoredPass]) -> Evidence:
+    failed = frozenset().union(*(one.failed for one in passes))
+    return Evidence(passes[0].verdict.correct, passes[0].scores, _gain(passes), failed)
 
 
 def _gain(passes: Sequence[ScoredPass]) -> int | None:
     return bool(passes[1].verdict.correct) - bool(passes[0].verdict.correct) if len(passes) > 1 else None
 
 
-def _without_judge(scores: Mapping[str, float]) -> dict[str, float]:
-    return {name: value for name, value in scores.items() if name != ALIGNMENT}
+def _without(by_scorer: Mapping[str, Value], names: Collection[str]) -> dict[str, Value]:
+    return {name: value for name, value in by_scorer.items() if name not in names}

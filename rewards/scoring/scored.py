@@ -46,6 +46,8 @@ class ScoredPass:
     scores: dict[str, float] = field(default_factory=dict)  # Each s_b that could be checked, for wrong answers too.
     ranges: Sequence[Range] = ()  # Of the steps.
     values: Mapping[str, Sequence[float | None]] = field(default_factory=dict)  # Each scorer's, a value for each step.
+    failed: frozenset[str] = frozenset()  # The scorers whose server did not answer.
+    unproven: frozenset[str] = frozenset()  # See `Checked`.
 
     @property
     def total(self) -> float:
@@ -107,7 +109,7 @@ class Evidence:
     correct: bool | None
     scores: dict[str, float]  # The first pass's.
     gain: int | None  # y2 − y1, where there was a second pass.
-    unjudged: bool  # The judge failed on one of its passes.
+    failed: frozenset[str]  # The scorers whose server failed on one of its passes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,15 +121,15 @@ class ScoredBatch:
     weights: Mapping[str, float]
     groups: Groups
     evidence: list[list[Evidence]]  # Of all ranks, group by group.
+    served: tuple[str, ...] = ()  # The scorers that ask a server.
 
     @property
     def rewards(self) -> list[float | None]:
         return [scored.reward for scored in self.rollouts]
 
-    @property
-    def unjudged(self) -> int:
-        """How many rollouts of all ranks are in a group that the judge failed on."""
-        return sum(len(group) for group in self.evidence if any(row.unjudged for row in group))
+    def dropped(self, name: str) -> int:
+        """How many rollouts of all ranks are in a group that this scorer's server failed on."""
+        return sum(len(group) for group in self.evidence if any(name in row.failed for row in group))
 
 
 def change(rollout: Rollout, verdicts: Sequence[Verdict]) -> int | None:

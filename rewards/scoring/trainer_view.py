@@ -96,7 +96,10 @@ class TrainerView:
     @property
     def policy(self) -> Policy:
         trainer = self._trainer
-        return Policy(trainer.model, self.codec, trainer.accelerator.device, lambda n: max(self.gather([n])[0]))
+        sharded = bool(trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled)
+        return Policy(
+            trainer.model, self.codec, trainer.accelerator.device, lambda n: max(self.gather([n])[0]), sharded
+        )
 
     def require_learning(self) -> None:
         """Refuse a model whose weights cannot move. The optimizer must have been made."""

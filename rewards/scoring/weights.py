@@ -62,7 +62,8 @@ def starting_weights(config: RewardConfig, fixed: Mapping[str, float], judged: b
             )
         if given[name] != _clip(given[name]):
             logger.warning("The weight of %s is kept from 0 to 1. To pay more, raise reward.beta.", name)
-    lifts = {**PAPER_LIFT, **dict.fromkeys(set(paid) - set(PAPER_LIFT) if source == "online" else (), 0.0)}
+    # The paper's lifts are of GPT-4o's labels, so what is paid here must earn its own. Self-awareness cannot.
+    lifts = {**PAPER_LIFT, **dict.fromkeys(set(paid) - {"self_awareness"} if source == "online" else (), 0.0)}
     if isinstance(source, str) and source not in ("online", "paper"):
         lifts = _audited_lifts(source, config, [name for name in paid if name not in fixed], judged)
     lifts |= {**fixed, **given}
@@ -77,7 +78,7 @@ def _audited_lifts(path: str, config: RewardConfig, paid: Sequence[str], judged:
     behaviors, scorers = _read_audit(path)
     entries = {name: (name, given) for name, given in config.scorers.items()}
     if not judged:
-        entries["knowledge_alignment"] = config.alignment, config.references
+        entries["knowledge_alignment"] = config.alignment, config.alignment_options
     lifts = {}
     for name in paid:
         key, given = entries.get(name, (name, None))

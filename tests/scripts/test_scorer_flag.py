@@ -154,7 +154,7 @@ def test_a_scorer_that_sees_the_gold_answer_is_called_circular():
         (["equation"], "Did you mean equations?"),
         (["references:{modle: exact}"], "Did you mean model?"),
         (["equations", "equations"], "twice"),
-        (["knowledge_alignment"], "equations or references"),
+        (["knowledge_alignment"], "equations, references or critic"),
     ],
 )
 def test_a_bad_scorer_is_named_and_nothing_is_written(run, tmp_path, flags, message):

@@ -1,6 +1,7 @@
 """A local stand-in for a judge's server, to inject faults. The real protocol is tested in tests/vllm."""
 
 import json
+import math
 import threading
 import time
 from contextlib import contextmanager
@@ -25,6 +26,17 @@ def findings(request, **present):
     """A valid reply in which the named labels are present, each with the quote given."""
     reply = {name: {"evidence": present.get(name, ""), "present": name in present} for name in asked(request)}
     return completion(json.dumps(reply))
+
+
+def top(**chances):
+    """A reply of one token, with these probabilities. "_" in a name stands for a space."""
+    logprobs = [{"token": token.replace("_", " "), "logprob": math.log(p)} for token, p in chances.items()]
+    choice = {
+        "finish_reason": "length",
+        "message": {"content": ""},
+        "logprobs": {"content": [{"top_logprobs": logprobs}]},
+    }
+    return 200, {}, json.dumps({"choices": [choice]})
 
 
 def error(status, message="no", **headers):

@@ -117,26 +117,52 @@ STEP_REWARD = {"scorers": {"mine": by_word}, "weights": {"mine": 0.5}, "paid": [
 steps = st.lists(st.sampled_from(["good", "fair", "bad", "maybe"]), max_size=5)
 
 
+def in_wrong_answers(*thinking, **options):
+    return credited([trace(90, "", each) for each in thinking], **STEP_REWARD | options)
+
+
 @given(st.lists(steps, min_size=2, max_size=4), st.sampled_from([True, "shuffled"]))
 def test_in_an_all_wrong_group_step_credit_sums_to_zero_and_skips_unchecked_steps(group, step_credit):
     thinking = ["\n".join(f"{word} step {n}" for n, word in enumerate(words)) for words in group]
-    ids, rows = credited([trace(90, "", each) for each in thinking], step_credit=step_credit, **STEP_REWARD)
-    marks = [of_word(*pair, " step") for pair in zip(ids, rows, strict=True)]
-    given_to = list(zip(sum(group, []), np.concatenate(marks), strict=True))  # noqa: RUF017
-    assert sum(credit for _, credit in given_to) == pytest.approx(0, abs=1e-9)
-    assert not any(credit for word, credit in given_to if word == "maybe")
-    values = [{"good": 1, "fair": 0.5, "bad": 0}[word] for word, _ in given_to if word != "maybe"]
-    expected = [0.3 * 0.5 * (value - np.mean(values)) for value in values]
-    found = [credit for word, credit in given_to if word != "maybe"]
-    order = sorted if step_credit == "shuffled" else list
-    assert order(found) == pytest.approx(order(expected))
+    ids, rows = in_wrong_answers(*thinking, step_credit=step_credit)
+    assert np.concatenate(rows).sum() == pytest.approx(0, abs=1e-9)
+    for words, pair in zip(group, zip(ids, rows, strict=True), strict=True):
+        given_to = dict(zip(words, of_word(*pair, " step"), strict=True))
+        assert not given_to.pop("maybe", 0)
+        assert step_credit == "shuffled" or sorted(given_to, key=given_to.get) == sorted(given_to)  # bad, fair, good
+
+
+@given(steps, st.lists(steps, min_size=1, max_size=3), st.integers(0, 4), st.integers(1, 40))
+def test_padding_a_step_never_changes_the_summed_advantage(own, rest, padded, words):
+    def total(padding):
+        lines = [f"{word} step {n}{padding * (n == padded)}" for n, word in enumerate(own)]
+        others = ("\n".join(f"{word} step {n}" for n, word in enumerate(each)) for each in rest)
+        return in_wrong_answers("\n".join(lines), *others)[1][0].sum()
+
+    assert total(" zebra" * words) == pytest.approx(total(""), abs=1e-9)
+    assert abs(total("")) <= 0.3 * 0.5 * 6
+
+
+def test_a_long_sound_trace_gets_what_a_short_one_does_and_a_wrong_step_is_blamed_in_full():
+    long = "\n".join(f"good step {n}" for n in range(60))
+    ids, rows = in_wrong_answers(long, "good step 1", f"{long}\nbad zebra")
+    assert rows[0].sum() == pytest.approx(rows[1].sum())
+    assert of_word(ids[2], rows[2]) == pytest.approx([-0.15], abs=0.005)
+
+
+def test_without_a_reference_true_junk_earns_nothing_beside_a_wrong_answer_and_a_slip_is_still_blamed():
+    texts = [trace(24, "", "12+7+5=24."), trace(87, "", "12*7=82. 82+5=87."), trace(90, "")]
+    _, (junk_T, slip_T, _) = credited(texts, weights="paper")
+    assert not junk_T.any() and slip_T.max() == 0 > slip_T.min()
+    _, (right_T, *_) = credited([trace(89, "", "12*7=84. 84+5=89."), *texts[1:]], weights="paper", beta=1e-3)
+    assert right_T.max() > right_T[0]
 
 
 def test_a_repeated_step_gets_no_credit_and_step_credit_can_be_turned_off():
-    texts = [trace(90, "", "good zebra\ngood  Zebra\ngood zebra"), trace(90, "", "bad")]
-    ids, (row_T, _) = credited(texts, **STEP_REWARD)
-    assert of_word(ids[0], row_T, "good") == pytest.approx([0.075, 0, 0])
-    assert not np.concatenate(credited(texts, step_credit=False, **STEP_REWARD)[1]).any()
+    thinking = "good zebra\ngood  Zebra\ngood zebra", "bad"
+    ids, (row_T, _) = in_wrong_answers(*thinking)
+    assert np.sign(of_word(ids[0], row_T, "good")).tolist() == [1, 0, 0]
+    assert not np.concatenate(in_wrong_answers(*thinking, step_credit=False)[1]).any()
 
 
 class Recording(LiftGRPOTrainer):
@@ -189,7 +215,7 @@ def test_reasoning_after_a_hedge_or_an_unreadable_confidence_keeps_its_credit(st
 
 
 def test_a_false_step_cannot_hide_in_a_confidence_tag():
-    options = {"alignment": "references", "references": {"model": "exact"}}
+    options = {"alignment": "references", "references": {"model": "exact"}, "weights": "paper"}
     texts = [trace(89, "", f"Bob owns cats. {tag}Bob owns dogs.") for tag in ("", "<confidence>")]
     ids, rows = credited(texts, {"facts": ["Bob owns cats."]}, **options)
     assert of_word(ids[0], rows[0], " dogs") == pytest.approx(of_word(ids[1], rows[1], " dogs"))

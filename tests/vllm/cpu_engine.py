@@ -7,6 +7,8 @@ import socket
 import subprocess
 from contextlib import contextmanager, suppress
 
+import requests
+
 
 def colocate_on_cpu():
     import trl.generation.vllm_generation as generation
@@ -55,3 +57,10 @@ def child(command, log, **variables):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def is_up(url):
+    try:
+        return requests.get(f"{url}/health", timeout=30).ok
+    except requests.RequestException:
+        return False

@@ -6,19 +6,11 @@ import time
 from pathlib import Path
 
 import pytest
-import requests
-from cpu_engine import child, free_port
+from cpu_engine import child, free_port, is_up
 from tiny_prm import direct, item, save_prm
 from transformers import AutoTokenizer
 
 from liftrl.rewards.scorers.prm import ProcessRewardModel
-
-
-def is_up(url):
-    try:
-        return requests.get(f"{url}/health", timeout=30).ok
-    except requests.RequestException:
-        return False
 
 
 def test_the_server_gives_the_values_of_a_direct_computation(tmp_path):

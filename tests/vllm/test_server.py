@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import requests
-from cpu_engine import child, free_port, without_weight_transfer
+from cpu_engine import child, free_port, is_up, without_weight_transfer
 from recorded_run import STEPS, assert_trained_on_its_own_samples, drift_rows, train
 from sampler_claims import Backend, TrainerSamplerClaims, assert_from
 from shrunk_recipe import finished_log, shrunk
@@ -54,13 +53,6 @@ def url(tmp_path_factory):
             assert server.poll() is None, log.read_text()[-5000:]
             time.sleep(0.5)
         yield f"http://127.0.0.1:{port}"
-
-
-def is_up(url):
-    try:
-        return requests.get(f"{url}/health", timeout=30).ok
-    except requests.RequestException:
-        return False
 
 
 @pytest.fixture(scope="module")

@@ -74,6 +74,14 @@ def _scorer_sections(audit: Row) -> list[Section]:
         figures_table("", "Scorer", whole, columns, wandb_key="scorers"),
         figures_table(f"By {audit.get('by')}", "Scorer", grouped, columns, folded=True),
     ]
+    if steps := [(name, one["steps"]) for name, one in whole if "steps" in one]:
+        against = {
+            "first_error_found": ("First errors found", PERCENT),
+            "auroc": ("Step AUROC", SCORE),
+            "length_auroc": ("By length alone", SCORE),
+            "lead": ("Lead over length", SCORE),
+        }
+        tables.append(figures_table("Against the labelled steps", "Scorer", steps, against))
     return [Section("Scorers", intro, tables=tables)]
 
 

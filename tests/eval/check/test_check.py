@@ -11,6 +11,7 @@ from scipy import stats
 
 from liftrl.eval.check import check_config
 from liftrl.eval.check.power import detectable_accuracy
+from liftrl.eval.check.result import Check
 from liftrl.eval.check.terminal import check_text
 from liftrl.eval.check.verdict import judge_reward
 from liftrl.rewards import LiftReward
@@ -37,6 +38,29 @@ def checked(capfd, *words):
     capfd.readouterr()
     status = main(["check", *words, "--json"])
     return status, json.loads(capfd.readouterr().out)
+
+
+def groups_of(reward, texts):
+    columns = {"prompts": "What is 12*7+5?", "answer": "89", "solution": "12*7=84. 84+5=89."}
+    return seen_groups(reward.scored({"completions": texts, **{k: [v] * len(texts) for k, v in columns.items()}}, None))
+
+
+@pytest.mark.parametrize(("texts", "lift"), [([RIGHT, UNLUCKY], 1), ([RIGHT, PARTLY, LUCKY, UNLUCKY], 0)])
+def test_a_check_says_whether_the_scorer_has_lift_and_suggests_the_critic_where_it_has_none(texts, lift):
+    reward = LiftReward()
+    health = Health(reward.config)
+    health.add(8 * groups_of(reward, texts))
+    arm = judge_reward(health, reward.weights, {}, masks_cut_off=False)
+    assert arm.terms["knowledge_alignment"].lift == pytest.approx(lift)
+    assert any("no lift" in warning and "alignment to critic" in warning for warning in arm.warnings) == (not lift)
+    assert ("knowledge_alignment has lift" in check_text(Check(terms=arm.terms, seconds_per_step=1, steps=1))) == lift
+
+
+def test_a_critic_that_does_not_answer_stops_the_check(tmp_path, capfd):
+    with judge_server(lambda request: error(500)) as server:
+        critic = {"model": "m", "base_url": server.url, "max_retries": 0}
+        status, found = checked(capfd, tiny_config(tmp_path / "run", reward={"alignment": "critic", "critic": critic}))
+    assert status == 2 and f"The critic m at {server.url}" in found["warnings"][0]
 
 
 def test_a_check_sees_what_trainings_first_batch_sees_and_prints_only_json(tmp_path, capfd):
@@ -142,8 +166,9 @@ def test_an_ab_check_scores_one_sample_under_every_arm_and_shares_the_warm_up(tm
         ({}, [LUCKY, UNLUCKY], [], "plain GRPO"),
         ({"variant": "brier"}, [RIGHT, SLIP], [], "plain GRPO"),
         ({}, [UNLUCKY + SURE, UNLUCKY + UNSURE], [], "in no group"),
-        ({}, [PARTLY + SURE, UNLUCKY + SURE], [], None),
-        ({"step_credit": False}, [PARTLY + SURE, UNLUCKY + SURE], [], "in no group"),
+        ({}, [PARTLY + SURE, UNLUCKY + SURE], [], "in no group"),
+        ({"weights": "paper"}, [PARTLY + SURE, UNLUCKY + SURE], [], None),
+        ({"weights": "paper", "step_credit": False}, [PARTLY + SURE, UNLUCKY + SURE], [], "in no group"),
         ({"variant": "outcome"}, [UNLUCKY, UNLUCKY], [0.0, 1.0], None),
         ({"variant": "outcome"}, [UNLUCKY, UNLUCKY], [float("nan"), 1.0], "in no group"),
     ],
@@ -151,12 +176,7 @@ def test_an_ab_check_scores_one_sample_under_every_arm_and_shares_the_warm_up(tm
 def test_a_run_can_learn_while_something_that_it_pays_for_varies(options, texts, others, cause):
     reward = LiftReward(**options)
     health = Health(reward.config)
-    health.add(
-        8
-        * seen_groups(
-            reward.scored({"prompts": ["What is 12*7+5?"] * 2, "completions": texts, "answer": ["89"] * 2}, None)
-        )
-    )
+    health.add(8 * groups_of(reward, texts))
     arm = judge_reward(health, reward.weights, {"mine": [others]} if others else {}, masks_cut_off=False)
     assert arm.can_learn == (cause is None)
     assert cause is None or cause in arm.warnings[-1]

@@ -136,7 +136,7 @@ def test_a_located_quote_lies_within_the_text(before, quote, after):
 )
 def test_a_failed_reply_gives_nulls_is_counted_and_is_asked_for_again(server, judge, kind, fault):
     server.respond = lambda request: fault(request) if "2 + 3" in user_text(request) else findings(request)
-    first = judge()
+    first = judge(concurrency=1)  # Until a server has answered, a refusal is tried again with fewer fields.
     good, bad = first.label([TRACE, OTHER])
     assert is_null(bad) and not is_null(good)
     assert first.usage.failures == {kind: 1}

@@ -145,9 +145,65 @@ def test_walks_earn_little_on_gsm8k(data_rows, name, start_from):
         ("Al has 20, Bo 5 more and Cy 2 fewer than Bo. How many in all?", "20+5=25. 25-2=23. 20+25+23=68.", 68),
     ],
 )
-def test_conversions_and_totals_are_work(prompt, work, answer):
-    checked = check(f"<think>{work}</think><answer>{answer}</answer>", prompt=prompt)
-    assert checked.score == 1 and set(checked.values) == {1}
+def test_a_constant_or_a_number_used_again_needs_a_solution_to_vouch_for_it(prompt, work, answer):
+    completion = f"<think>{work}</think><answer>{answer}</answer>"
+    alone, vouched = check(completion, prompt=prompt), check(completion, work, prompt)
+    assert alone.score == 0 and set(alone.values) == {None}
+    assert vouched.score == 1 and set(vouched.values) == {1}
+
+
+@either_proxy
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<answer>13*17+19=240</answer>",
+        "<answer>13*17=221, 221+19=240</answer>",
+        "<answer>13*17=221, 221+19=\\boxed{240}</answer>",
+        "\\boxed{13*17+19=221+19=240}",
+        "The answer is 13*17+19=240.",
+    ],
+)
+def test_arithmetic_in_the_answer_is_not_work(solution, reply):
+    assert check(f"<think></think>{reply}", solution).score == 0
+
+
+def test_the_problem_and_a_guess_earn_less_than_the_steps():
+    assert worked("13*17+19=240.", CLEAN).score == 0
+    assert worked("13*17+19=240.").score == 0.5
+    assert worked("13*17+19=221+19=240.").score == 1
+
+
+@either_proxy
+@pytest.mark.parametrize(
+    "form",
+    [
+        *(PLAIN := ["13*17={}.", "13 times 17 equals {}."]),
+        "13*17 is {}.",
+        "13*17={}... so",
+        "13*17={} (no carry).",
+        "13*17≈{}.",
+        "13*17, which is {}.",
+        "13*17={}, remainder none.",
+        "half of 13*17={}.",
+        "13*17={} hundred.",
+        "13*17={}?",
+        "13*17={}, which is false.",
+        "Suppose that 13*17={}. No.",
+    ],
+)
+def test_a_form_is_paid_when_true_only_if_it_is_blamed_when_false(solution, form):
+    true, false = (worked(f"{form.format(result)}\n221+19=240.", solution) for result in (221, 231))
+    assert (true.score > 0) == (1 in true.values[:-1]) == (0 in false.values) == (form in PLAIN)
+
+
+@either_proxy
+@pytest.mark.parametrize(
+    "hypothesis",
+    ["If it were 12, then 12*17=221, which is false.", "Could 13*16=221?", "Try 16: 13*16=221. No, that fails."],
+)
+def test_a_hypothesis_that_the_trace_rejects_costs_nothing(solution, hypothesis):
+    checked = worked(f"{hypothesis} {CLEAN}", solution)
+    assert checked.score == 1 and 0 not in checked.values
 
 
 def test_a_power_written_with_a_raised_digit_is_checked():

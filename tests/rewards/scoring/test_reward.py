@@ -48,7 +48,7 @@ def new_state():
     ],
 )
 def test_each_variant_follows_its_formula(variant, right, wrong):
-    got = rewards(trace(), trace(answer=90), reward=LiftReward(variant=variant), solution=SOLUTION)
+    got = rewards(trace(), trace(answer=90), reward=LiftReward(variant=variant, weights="paper"), solution=SOLUTION)
     assert got == pytest.approx([right, wrong])
 
 
@@ -137,11 +137,11 @@ def test_each_term_is_logged_and_the_table_adds_up():
     terms = [values for name, values in table.items() if name.startswith("term/")]
     assert [sum(row) for row in zip(*terms, strict=True)] == pytest.approx(got)
     assert (metrics["lift/term/outcome"], metrics["lift/timeouts"]) == (0.5, 1)
-    assert metrics["lift/weight/knowledge_alignment"] == 0.803
+    assert (metrics["lift/weight/knowledge_alignment"], metrics["lift/weight/self_awareness"]) == (0, 0.527)
 
 
 def test_a_batch_is_scored_with_the_weight_from_before_it():
-    reward, state = LiftReward(), new_state()
+    reward, state = LiftReward(priors={"knowledge_alignment": 0.803}), new_state()
     batch = (trace(answer=90), trace("", 89))  # Aligned and wrong, unaligned and right: Sxy = −0.5, Sxx = 0.5.
     first = rewards(trace(), reward=reward, solution=SOLUTION)
     rewards(*batch, reward=reward, solution=SOLUTION, trainer_state=state)
@@ -151,9 +151,21 @@ def test_a_batch_is_scored_with_the_weight_from_before_it():
     assert first[0] - later[0] == pytest.approx(0.3 * (0.803 - weight))
 
 
+@pytest.mark.parametrize(("version", "prior"), [(1, 0.803), (2, 0.803), (3, 0)])
+def test_an_online_weight_starts_at_0_but_a_stored_run_keeps_the_prior_that_it_began_with(version, prior):
+    state = new_state()
+    state.stateful_callbacks["liftrl.lift_reward"] = {
+        "format_version": version,
+        "sums": {"knowledge_alignment": [2, 10]},
+    }
+    for _ in range(2):  # The second resume reads what the first one stored.
+        rewards(trace(), reward=(reward := LiftReward()), trainer_state=state)
+        assert reward.weights == pytest.approx({"knowledge_alignment": (10 * prior + 2) / 20, "self_awareness": 0.527})
+
+
 def test_calls_outside_training_and_fixed_weights_learn_nothing():
     batch = (trace(answer=90), trace("", 89))
-    alone, fixed = LiftReward(), LiftReward(weights="paper")
+    alone, fixed = LiftReward(priors={"knowledge_alignment": 0.803}), LiftReward(weights="paper")
     rewards(*batch, reward=alone, solution=SOLUTION)
     rewards(*batch, reward=fixed, solution=SOLUTION, trainer_state=new_state())
     assert alone.weights == fixed.weights == {"knowledge_alignment": 0.803, "self_awareness": 0.527}
@@ -188,6 +200,7 @@ def test_correctness_reward_takes_the_last_pass_and_counts_the_change():
 
 class FlakyJudge:
     config = JudgeConfig(model="flaky", max_outage_steps=2)
+    last_error = "It failed."
 
     def knowledge_alignment(self, traces, images=None):
         return [None if "outage" in each.text else True for each in traces]
@@ -195,7 +208,9 @@ class FlakyJudge:
 
 def test_a_judge_failure_drops_the_term_for_its_whole_group_only():
     completions = [trace("", confidence=None), trace("outage", confidence=None)] + [trace("", confidence=None)] * 2
-    got = LiftReward(judge=FlakyJudge())(prompts=["a", "a", "b", "b"], completions=completions, answer=["89"] * 4)
+    got = LiftReward(judge=FlakyJudge(), weights="paper")(
+        prompts=["a", "a", "b", "b"], completions=completions, answer=["89"] * 4
+    )
     assert got == pytest.approx([1, 1, 1 + 0.3 * 0.803, 1 + 0.3 * 0.803])
 
 

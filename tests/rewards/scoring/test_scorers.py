@@ -114,4 +114,4 @@ def test_a_term_that_never_varies_is_reported_once_with_what_to_use_instead(capl
         reward(**group((SOUND, 1), (UNSOUND, 2)), trainer_state=state)
     calibration, alignment = caplog.messages
     assert "no rollout has stated a confidence" in calibration
-    assert "knowledge_alignment" in alignment and "set alignment to references" in alignment
+    assert "knowledge_alignment" in alignment and "Set reward.alignment to critic" in alignment

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 import torch
 import wandb
-from judge_server import judge_server
+from judge_server import judge_server, top
 from recipes import tiny_config
 from tiny import tiny_args, tiny_problems, tiny_trainer
 from trl import GRPOConfig
@@ -130,3 +130,12 @@ def test_an_error_quotes_no_secret(words, capsys):
     assert main(["train", "lab", *words]) == 2
     said = capsys.readouterr().err
     assert REDACTED in said and MARK not in said
+
+
+def test_a_critics_key_reaches_its_server_and_no_file(tmp_path):
+    written = tmp_path / "written"
+    with judge_server(lambda request: top(Yes=0.9, No=0.1)) as server:
+        critic = {"model": "m", "base_url": server.url, "cache_dir": str(written / "cache"), "reference": "none"}
+        reward = {"alignment": "critic", "critic": critic | {"extra_body": {"api_key": MARK}}}
+        assert main(["train", tiny_config(tmp_path / "config", output_dir=str(written / "run"), reward=reward)]) == 0
+    assert server.requests[-1]["api_key"] == MARK and leaks(written) == []
