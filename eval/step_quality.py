@@ -75,8 +75,15 @@ def step_quality(solutions: Sequence[Solution], seed: int = 0) -> StepQuality:
     if np.isnan(ours_D[0]):
         return StepQuality(*counts)
     auroc, lead = float(ours_D[0]), float(ours_D[0] - length_D[0])
-    intervals = percentile_interval(auroc, ours_D[1:], count), percentile_interval(lead, (ours_D - length_D)[1:], count)
-    return StepQuality(*counts, auroc, intervals[0], float(length_D[0]), lead, intervals[1])
+    # Each draw also has imaginary wrong steps, found and missed. Without them a few perfect cases would seem certain.
+    wrong = int(wrong_N.sum())
+    smoothed = []
+    for aurocs_D in (ours_D[1:], length_D[1:]):
+        found_D, missed_D = resample.imaginary(), resample.imaginary()
+        smoothed.append((wrong * aurocs_D + found_D) / (wrong + found_D + missed_D))
+    auroc_ci = percentile_interval(auroc, smoothed[0], count)
+    lead_ci = percentile_interval(lead, smoothed[0] - smoothed[1], count)
+    return StepQuality(*counts, auroc, auroc_ci, float(length_D[0]), lead, lead_ci)
 
 
 def _blamed(solution: Solution) -> int | None:

@@ -134,7 +134,7 @@ def audit_rows(
 
     summary = summary_of(sample, before.table if before else None)
     baselines, pairing_notes = _group_baselines(sample, before)
-    notes = [*sample.counts.notes(), *summary_notes(summary)]
+    notes = [*sample.counts.notes(), *summary_notes(summary), *sample.steps.notes()]
     if len(sample.table.labellers) > 1:
         notes.append(f"The rows have several labellers ({summary.labeller}), so lift may partly show how they differ.")
     if sample.counts.stored and not isinstance(labeller, RuleLabeller):

@@ -19,6 +19,15 @@ class LabelledSteps:
             for name, score in annotation.scores.items():
                 self._solutions[name].append((group, solution_of(row.problem_id, ranges, labels.flawed, score.steps)))
 
+    def notes(self) -> list[str]:
+        solutions = [one for found in self._solutions.values() for _, one in found]
+        if not solutions or not all(one.flawed and len(one.values) <= 2 for one in solutions):
+            return []
+        return [
+            "Every solution's first wrong step is labelled 0 or 1. If that column is a verdict, the figures for "
+            "labelled steps mean nothing: name it with --correct_column."
+        ]
+
     def quality(self, seed: int, group: str | None = None) -> dict[str, StepQuality]:
         """Each scorer's figures, for one value of the `by` column or else for all rows."""
         chosen = {name: [one for own, one in found if group in (None, own)] for name, found in self._solutions.items()}

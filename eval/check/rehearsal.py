@@ -191,7 +191,7 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
         """The rollouts under a config's rewards. Another config's than the rehearsed one scores them again."""
         view, own = self._trainer.view, config is self.config
         reward = self._trainer.reward_funcs[0] if own else LiftReward(judge=_judge(config), **vars(config.reward))
-        health = Health(config.reward, judged=reward.scorers.judge is not None)
+        health = Health(config.reward, reward.scorers.judge is not None, critics=tuple(reward.scorers.critics))
         others: dict[str, list[list[float]]] = {name: [] for name in config.reward_funcs.names}
         for batch in self._trainer.batches:
             batch = batch if own else self._again(batch, reward, config)

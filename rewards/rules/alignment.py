@@ -138,7 +138,8 @@ def _chain(steps: Sequence[Step], prompt: str, answer: float | None) -> Set[Step
     givens = given_numbers(prompt)
     path = _path(_derive(_without_listings(steps, givens, {answer}), givens, {answer}), answer)
     # The parts of one long expression are several steps, and use its numbers once.
-    used = Counter(value for operands in {step.operands for step in path} for value in operands)
+    wholes = [step.operands for step in path if not step.part]
+    used = Counter(value for each in (*wholes, *{step.operands for step in path}.difference(wholes)) for value in each)
     made = [value for step in path for value in {step.result, *step.spellings}]
     allowed = Counter(mentions(prompt)) + Counter(made * USES_OF_A_RESULT)
     return path if _uses_the_problem(path, prompt) and used <= allowed else set()

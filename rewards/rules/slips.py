@@ -18,8 +18,9 @@ _REJECTS = cues(
     r"(?:is|that's|it's) (?:\w+ly )?(?:false|not true|impossible|not possible)",
     r"(?:does not|doesn't|cannot|can't) (?:hold|work|satisfy|be true)",
 )
-_SUPPOSES = cues(r"(?:if|suppos\w+|assum\w+|try|trying|test\w*|would|whether)\b")
-_DENIES = cues(_REJECTS.pattern, r"(?:no|nope|wrong|incorrect|not (?:right|correct|so)|fails)\b")
+_SUPPOSES = cues(r"(?:if|suppos\w+|assum\w+|try|trying|test\w*|check\w*|would|whether|maybe|perhaps|guess\w*)\b")
+_DENIES = cues(_REJECTS.pattern, r"no(?=[,.!]|$)|(?:nope|wrong|incorrect|not (?:right|correct|so)|fails)\b")
+_DENIED_BEFORE = re.compile(r"(?:false|not true|impossible) that \W?\Z", re.IGNORECASE)
 
 
 class Slip(NamedTuple):
@@ -30,14 +31,21 @@ class Slip(NamedTuple):
 @shared
 def asserted(reading: Reading) -> list[Equation]:
     """The equations, but for those that are asked about or tried and rejected, whether they are true or false."""
-    places = [reading.sentence_at(equation.end - 1) for equation in reading.equations]
-    working = set(places)
-    rejected = {index for index in working if reading.sentences[index].endswith("?")} | reading.among(working, _REJECTS)
-    for index in working - rejected:
-        verdict = [index] if index + 1 in working else [index, index + 1]
-        if reading.among((index - 1, index), _SUPPOSES) and reading.among(verdict, _DENIES):
-            rejected.add(index)
-    return only(reading.equations, [index not in rejected for index in places])
+    text, equations = reading.trace.text, reading.equations
+    places = [reading.sentence_at(equation.end - 1) for equation in equations]
+    # Only a binding equation is found whether it is true or false.
+    working = {index for index, equation in zip(places, equations, strict=True) if equation.binding}
+
+    def rejected(equation: Equation, index: int) -> bool:
+        stop = reading.ranges[index][1]
+        rest = text[equation.end : min(stop, equation.end + _NEAR)].lower().replace("’", "'")
+        if text[stop - 1] == "?" or _REJECTS.search(rest):
+            return True
+        denied = _DENIES.search(rest) or (index + 1 not in working and reading.among([index + 1], _DENIES))
+        supposed = denied and reading.among((index - 1, index), _SUPPOSES)
+        return bool(supposed or _DENIED_BEFORE.search(text, max(0, equation.start - 20), equation.start))
+
+    return only(equations, [not rejected(*pair) for pair in zip(equations, places, strict=True)])
 
 
 def slips_of(text: str, equations: Sequence[Equation], end: int) -> tuple[list[Slip], Sequence[Equation]]:

@@ -16,6 +16,7 @@ class Step(NamedTuple):
     result: float
     spellings: tuple[float, ...]  # Numbers under which later steps may use the result: 5 and 6 for 5/6.
     leaps: bool  # It does several operations, and shows none of their results.
+    part: bool = False  # It is part of a longer expression, whose numbers are its operands.
 
 
 def steps_of(equations: Sequence[Equation]) -> Iterator[tuple[Step, Equation]]:
@@ -35,9 +36,12 @@ def steps_of(equations: Sequence[Equation]) -> Iterator[tuple[Step, Equation]]:
         if right.partials and len(left.partials) > 1:
             parts = set(map(magnitude, left.partials[:-1])).difference(operands)
             for part in filter(parts.__contains__, map(magnitude, right.operands)):
-                yield Step(operands, part, (), False), equation
-        if index + 1 == len(equations) or not equations[index + 1].continues:
-            yield Step(operands, magnitude(right.value), _spellings(left, right), len(left.partials) > 1), equation
+                yield Step(operands, part, (), leaps=False, part=True), equation
+        spellings = _spellings(left, right)
+        # The result must be written out, as a number or a fraction in lowest terms: 13*17=17*13 works nothing out.
+        written_out = not right.partials or (spellings and tuple(sorted(spellings)) != operands)
+        if written_out and (index + 1 == len(equations) or not equations[index + 1].continues):
+            yield Step(operands, magnitude(right.value), spellings, len(left.partials) > 1), equation
 
 
 def _trivial(operands: tuple[float, ...], result: float) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from liftrl.rewards.base.alerts import alert
 from liftrl.rewards.rules.reasoning import reasoning_words
 from liftrl.rewards.scoring.config import RewardConfig
+from liftrl.rewards.scoring.learning import SAMPLED_BELOW
 from liftrl.rewards.scoring.scored import ScoredBatch, ScoredRollout
 from liftrl.rewards.scoring.variants import CALIBRATION
 
@@ -67,7 +68,7 @@ class Health:
     config: RewardConfig
     judged: bool = False
     groups: list[list[Seen]] = field(default_factory=list)
-    sampled: Collection[str] = ()  # Scorers that may have read too few of the groups to be judged.
+    critics: Collection[str] = ()  # A trace that one of these did not check is paid as if it scored 1.
 
     def add(self, groups: Iterable[Sequence[Seen]]) -> None:
         self.groups += [list(group) for group in groups if len(group) > 1]
@@ -84,7 +85,7 @@ class Health:
         for group in self.groups:
             tables = [getattr(one, kind) for one in group if one.correct is not None]
             for name in dict.fromkeys(name for table in tables for name in table):
-                counts[name] += varies(table.get(name, 0.0) for table in tables)
+                counts[name] += varies(table.get(name, float(name in self.critics)) for table in tables)
         if not self.rate("unanswerable"):
             del counts[_ON_UNANSWERABLE]
         return {name: count / len(self.groups) for name, count in counts.items()}
@@ -173,9 +174,9 @@ class Health:
             varying, groups = round(share * len(self.groups)), len(self.groups)
             if name == _ON_UNANSWERABLE and (groups := sum(g[0].unanswerable for g in self.groups)) < LEAST_GROUPS:
                 continue
-            if varying <= RARE * groups and name not in self.sampled:
+            if varying <= RARE * groups:
                 yield Fault(
-                    f"{name} does not vary",
+                    _dead(name),
                     f"The reward's {name} term teaches {'little' if share else 'nothing'} so far: its score varies "
                     f"within {varying} of {groups} groups. {self.advice(name)}",
                 )
@@ -184,8 +185,8 @@ class Health:
 class FirstSteps:
     """Watches a run's first batches, and warns once."""
 
-    def __init__(self, config: RewardConfig, judged: bool, sampled: Collection[str] = ()) -> None:
-        self._health = Health(config, judged, sampled=sampled)
+    def __init__(self, config: RewardConfig, judged: bool, critics: Collection[str] = ()) -> None:
+        self._health = Health(config, judged, critics=critics)
         self._batches = self._step = 0
         self.watching = True
 
@@ -199,9 +200,16 @@ class FirstSteps:
         self._batches += 1
         self._health.add(seen_groups(batch))
         if self._batches >= _LEAST_BATCHES and len(self._health.groups) >= LEAST_GROUPS:
+            # A critic that reads only a sample has seen too few of these groups.
+            unread = [_dead(name) for name in self._health.critics if batch.weights[name] < SAMPLED_BELOW]
             for fault in self._health.faults() if speaks else ():
-                alert(logger, *fault)
+                if fault.title not in unread:
+                    alert(logger, *fault)
             self._health.groups, self.watching = [], False
+
+
+def _dead(name: str) -> str:
+    return f"{name} does not vary"
 
 
 def _seen(scored: ScoredRollout) -> Seen:

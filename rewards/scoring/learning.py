@@ -11,7 +11,7 @@ from liftrl.rewards.taxonomy import PAPER_LIFT
 
 _GAIN_WINDOW = 500
 # A critic with less weight than this changes almost nothing, so it reads only one group in so many.
-_LEAST_WEIGHT, _ONE_IN = 0.05, 10
+SAMPLED_BELOW, _ONE_IN = 0.1, 10
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Learned:
     def unread(self, scorers: ScorerSet, group: int) -> list[str]:
         """The critics that skip the next batch's group of this number. Every rank, and a resumed run, agrees."""
         weights = self.weights(scorers) if scorers.critics and (self.groups_seen + group) % _ONE_IN else {}
-        return [name for name in scorers.critics if weights.get(name, 1.0) < _LEAST_WEIGHT]
+        return [name for name in scorers.critics if weights.get(name, 1.0) < SAMPLED_BELOW]
 
 
 def update(learned: Learned, scored: ScoredBatch) -> Learned:
@@ -66,6 +66,6 @@ def update(learned: Learned, scored: ScoredBatch) -> Learned:
         mean_gain += (gain - mean_gain) / min(seen, _GAIN_WINDOW)
     # A group that a server failed on has none of its scores. A batch that asked no server says nothing of an outage.
     failed = {name for group in groups for row in group for name in row.failed}
-    answered = {name for group in groups for row in group for name in row.scores if name in scored.served}
+    answered = {name for group in groups for row in group for name in row.answered if name in row.scores}
     outage = learned.outage + 1 if failed - answered else 0 if answered else learned.outage
     return Learned(lifts, mean_gain, seen, outage, learned.groups_seen + len(groups), learned.paper_priors)

@@ -26,6 +26,7 @@ from liftrl.rewards.scoring.variants import WITHOUT_SCORES
 
 logger = logging.getLogger(__name__)
 _PASSED_ON = ("trainer_state", "log_metric", "log_extra")
+_CALLS_OF_A_RUN = 8  # Fewer may be someone trying the reward out.
 
 
 class LiftReward:
@@ -68,9 +69,10 @@ class LiftReward:
         self.__name__ = f"{config.variant}_reward"
         self.scorers = ScorerSet(config, judge)
         self.learned = Learned.from_json({}, self.scorers)
-        self.first_steps = FirstSteps(config, self.scorers.judge is not None, sampled=tuple(self.scorers.critics))
+        self.first_steps = FirstSteps(config, self.scorers.judge is not None, critics=tuple(self.scorers.critics))
         self.samples_groups = True  # Whether a critic with next to no weight reads only a sample of the groups.
         self._verifier = Verifier.of(config.correctness, config.right_at)
+        self._stateless_calls = 0
         self._said: set[str] = set()
 
     @property
@@ -91,6 +93,9 @@ class LiftReward:
         if view is None and (trainer := find_stock_trainer()) and trainer.model.training:
             # A function of the user's withholds the trainer's arguments, but its settings still apply.
             self.check_trainer(getattr(trainer, "view", None) or TrainerView(trainer))
+            arguments["trainer_state"] = trainer.state
+        elif view is None and columns.get("trainer_state") is None:
+            self._note_stateless_call()
         scored = self.step(arguments, view)
         send_to_trainer(scored)
         return scored.rewards
@@ -202,6 +207,16 @@ class LiftReward:
                     f"The {role} at {server.config.base_url} has failed for {outage} batches in a row. "
                     f"Bring it back and resume from the last checkpoint, or raise {role}.max_outage_steps."
                 )
+
+    def _note_stateless_call(self) -> None:
+        self._stateless_calls += 1
+        idle = [name for name, weight in self.weights.items() if not weight]
+        if idle and self.config.weights == "online" and self._stateless_calls == _CALLS_OF_A_RUN:
+            logger.warning(
+                "The reward is given no trainer_state, so its online weights stay at 0 and %s is never paid. Set "
+                'weights="paper", or give weights or priors of your own.',
+                ", ".join(idle),
+            )
 
     def _warn_once(self, text: str) -> None:
         if text not in self._said:

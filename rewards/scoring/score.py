@@ -61,7 +61,7 @@ def score(
     graded = [_graded_passes(*pair) for pair in zip(batch, verdicts, strict=True)]
     unread = [[learned.unread(scorers, n) if sample else ()] * len(rows) for n, rows in enumerate(groups.rows)]
     checked = _checked(batch, graded, groups, scorers, policy, by_step, skip_models, groups.own_share(unread))
-    evidence = groups.grouped(list(map(_evidence, checked)))
+    evidence = groups.grouped([_evidence(passes, scorers) for passes in checked])
     # Paying only those of a group that a server reached would favour them by luck.
     failed = [[frozenset().union(*(row.failed for row in group))] * len(group) for group in evidence]
     evidence = [
@@ -86,7 +86,7 @@ def score(
         second = passes[1] if len(passes) > 1 else None
         sign = change(each.rollout, own)
         rollouts.append(ScoredRollout(each.rollout, each.gold, passes[0], second, reward, sign, each.row))
-    return ScoredBatch(rollouts, config, weights, groups, evidence, tuple(scorers.servers))
+    return ScoredBatch(rollouts, config, weights, groups, evidence)
 
 
 def _graded_passes(sampled: Sampled, verdicts: Sequence[Verdict]) -> list[ScoredPass]:
@@ -139,9 +139,11 @@ def _peers(graded: Sequence[Sequence[ScoredPass]], groups: Groups) -> Sequence[t
     return groups.own_share([[(*group[:n], *group[n + 1 :]) for n in range(len(group))] for group in grouped])
 
 
-def _evidence(passes: Sequence[ScoredPass]) -> Evidence:
-    failed = frozenset().union(*(one.failed for one in passes))
-    return Evidence(passes[0].verdict.correct, passes[0].scores, _gain(passes), failed)
+def _evidence(passes: Sequence[ScoredPass], scorers: ScorerSet) -> Evidence:
+    first, failed = passes[0], frozenset().union(*(one.failed for one in passes))
+    # A critic scores a trace that has no steps without asking.
+    asked = (name for name in scorers.servers if first.ranges or name not in scorers.critics)
+    return Evidence(first.verdict.correct, first.scores, _gain(passes), failed, frozenset(first.scores.keys() & asked))
 
 
 def _gain(passes: Sequence[ScoredPass]) -> int | None:

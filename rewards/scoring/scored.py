@@ -110,6 +110,7 @@ class Evidence:
     scores: dict[str, float]  # The first pass's.
     gain: int | None  # y2 − y1, where there was a second pass.
     failed: frozenset[str]  # The scorers whose server failed on one of its passes.
+    answered: frozenset[str]  # Those whose server was asked about its first pass, and answered.
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +122,6 @@ class ScoredBatch:
     weights: Mapping[str, float]
     groups: Groups
     evidence: list[list[Evidence]]  # Of all ranks, group by group.
-    served: tuple[str, ...] = ()  # The scorers that ask a server.
 
     @property
     def rewards(self) -> list[float | None]:

@@ -60,6 +60,7 @@ def test_an_audit_sets_a_scorer_beside_the_labelled_steps(layout):
     steps = found["scorers"]["equations"]["steps"]
     assert (steps["labelled"], steps["checked"], steps["flawed"]) == (42, 24, 12)
     assert (steps["first_error_found"], steps["auroc"], steps["length_auroc"], steps["lead"]) == (0.5, 1, 1, 0)
+    assert steps["auroc_ci"][0] < 0.9 and steps["lead_ci"][0] < 0 < steps["lead_ci"][1]
     assert found["groups"]["0"]["scorers"]["equations"]["steps"]["flawed"] == 6
 
 
@@ -79,6 +80,10 @@ def test_the_command_shows_them_from_stored_scores_too(tmp_path, monkeypatch, ca
 def test_rows_without_labels_have_no_such_figures_and_a_label_out_of_range_is_named():
     unlabelled = [{key: value for key, value in row.items() if key != "label"} for row in rows()]
     assert "steps" not in audit(unlabelled, scorers=["equations"]).to_json()["scorers"]["equations"]
+    gold = [{**{key: row[key] for key in ("problem", "steps")}, "label": 50} for row in rows()]
+    found = audit(gold, scorers=["equations"], columns={"answer": "label"}).to_json()
+    assert "steps" not in found["scorers"]["equations"]
+    assert any("is a verdict" in note for note in audit(rows()[1::3], scorers=["equations"]).notes)
     with pytest.raises(InputError, match="label is 3 in 3 steps"):
         audit([{**rows()[0], "label": 3}], scorers=["equations"])
 

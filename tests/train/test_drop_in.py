@@ -182,3 +182,14 @@ def test_a_template_without_a_system_turn_gets_the_system_prompt_in_the_users(tm
     settings = {"max_steps": 1, "max_completion_length": 4}
     trainer = tiny_trainer(tmp_path, None, settings, problems, processing_class=tokenizer, rollout_func=Reconsider())
     assert trainer.train().global_step == 1
+
+
+def test_online_weights_learn_behind_a_function_that_withholds_the_trainers_state(tmp_path):
+    reward = LiftReward()
+
+    def mine(prompts, completions, answer, **_):
+        return reward(prompts, completions, answer)
+
+    trainer = tiny_trainer(tmp_path, reward_funcs=mine)
+    trainer.train()
+    assert trainer.state.stateful_callbacks["liftrl.lift_reward"]["groups_seen"] == 4

@@ -36,7 +36,8 @@ def read_step_labels(row: Row, columns: Columns) -> StepLabels | None:
     if isinstance(labels, list) and len(labels) == len(steps) and all(label in (True, False) for label in labels):
         first = -1 if all(labels) else labels.index(False)
     else:
-        keys = (key for name in _FIRST_ERROR for key in columns.named(name) if key not in columns.found["correct"])
+        taken = {key for keys in columns.found.values() for key in keys}
+        keys = (key for name in _FIRST_ERROR for key in columns.named(name) if key not in taken)
         if (key := next(keys, None)) is None or (index := _index(row.get(key), key)) is None:
             return None
         if not -1 <= (first := index) < len(steps):

@@ -34,7 +34,7 @@ class Local:
         self._tokenizer: Any = None
         self._words: dict[int, str] = {}  # The tokens that spell Yes and No.
         self._cache: OrderedDict[bytes, float | None] = OrderedDict()
-        self._warned = False
+        self._said: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._name, self._device)
@@ -94,9 +94,8 @@ class Local:
         bundle: dict[str, Tokens] = {}
         for questions in traces:
             own = {question: ids for question in questions if len(ids := self._encode(question)) <= context}
-            if len(own) < len(questions) and not self._warned:
-                logger.warning("The critic's context holds %d tokens, so a trace's later steps go unchecked.", context)
-                self._warned = True
+            if len(own) < len(questions):
+                self._warn(f"The critic's context holds {context} tokens, so a trace's later steps go unchecked.")
             if bundle and tree_size([*bundle.values(), *own.values()]) > TOKENS_PER_PASS:
                 yield bundle
                 bundle = {}
@@ -117,7 +116,15 @@ class Local:
     def _value(self, logits: Sequence[float]) -> float | None:
         if not all(logit < math.inf for logit in logits):
             raise InputError(f"The critic's model returned NaN or infinity. Check its weights, or change {_OPTION}.")
-        return value_of(zip(self._words.values(), logits, strict=True))
+        value = value_of(list(zip([*self._words.values(), ""], logits, strict=True)))
+        if value is None:
+            self._warn("The critic says neither Yes nor No of some steps, which go unchecked.")
+        return value
+
+    def _warn(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            logger.warning("%s", text)
 
 
 def _has_plain_adapter(model: Any) -> bool:

@@ -25,7 +25,8 @@ def pieces_of(text: str, steps: Sequence[Range], most: int) -> list[range]:
 
 def _strength(text: str, before: Range, after: Range) -> int:
     """How good a place the gap between two steps is for a cut. A lead-in or a list's number claims nothing alone."""
-    if text[slice(*before)].rstrip("*").endswith(":") or text[slice(*after)].rstrip(".").isdecimal():
+    last = text[slice(*before)]
+    if (last.rstrip("*").endswith(":") and "=" not in last) or text[slice(*after)].rstrip(".").isdecimal():
         return 0
     return (1, 2, 4)[min(text.count("\n", before[1], after[0]), 2)]  # A sentence, a line or a paragraph.
 

@@ -3,9 +3,12 @@
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Literal
 
 from liftrl.rewards.checkers.programs import is_program
+from liftrl.rewards.parsing.messages import message_text
+from liftrl.rewards.records import STANDARD_TAGS, Range, Trace
 from liftrl.rewards.scorers.protocol import Item
 from liftrl.rewards.scorers.references import listed_facts
 from liftrl.rewards.scorers.steps import step_ranges
@@ -17,6 +20,7 @@ _LONGEST_PROBLEM, _LONGEST_REFERENCE, _LONGEST_RESULT = 8000, 4000, 1000
 _LEAST_WORDS = 12  # Of a solution that is more than an answer.
 # The opening bracket of what a chat template may take for a control token, such as <|im_end|> or [/INST].
 _CONTROL = re.compile(r"<(?=[|｜/a-zA-Z][^\s<>]{0,40}>)|\[(?=/?[A-Z_]{3,40}\])")
+_CLOSING = re.compile(r"[\s\\)\]};`$]+")
 
 
 def reference_of(item: Item, kind: Reference) -> str | None:
@@ -40,20 +44,61 @@ def reference_of(item: Item, kind: Reference) -> str | None:
 
 def questions_of(item: Item, pieces: Sequence[range], reference: str) -> list[str]:
     """One for each piece. They share their beginnings, which a model then reads once."""
-    shown = f"{_section('Problem', item.trace.prompt, _LONGEST_PROBLEM)}{reference}The attempt to check:\n"
+    shown = f"{_earlier_turns(item)}{_section('Problem', item.trace.prompt, _LONGEST_PROBLEM)}{reference}"
+    shown += "The attempt to check:\n"
     questions, results = [], deque(_results(item))
-    for number, piece in enumerate(pieces, 1):
-        text, end = "", item.ranges[piece[0]][0]
-        for start, stop in (item.ranges[index] for index in piece):
-            gap = item.trace.text[end:start]
-            gap = "\n" if gap.strip() else gap  # A tag or a stated confidence is no part of the work.
-            while results and results[0][0] <= start:
-                result = f"Result from the environment: {_shortened(results.popleft()[1], _LONGEST_RESULT)}\n"
-                shown, text, gap = (shown, f"{text}\n{result}", "") if text else (shown + result, "", "")
-            text, end = text + gap + item.trace.text[start:stop], stop
-        shown += f"Step {number}: {text}\n"
+    for number, (start, stop) in enumerate(_spans(item, pieces), 1):
+        first, last = item.ranges[pieces[number - 1][0]][0], item.ranges[pieces[number - 1][-1]][0]
+        text = ""
+        while results and results[0][0] <= last:
+            place, said = results.popleft()
+            result = f"Result from the environment: {_shortened(said, _LONGEST_RESULT)}\n"
+            if place <= first:
+                shown += result
+            else:
+                text, start = f"{text}{_work(item.trace, start, place)}\n{result}", place
+        text += _work(item.trace, start, stop)
+        gap = "\n" if text[:1].isspace() else " "
+        shown += f"Step {number}:{gap}{text}\n"
         questions.append(_CONTROL.sub(r"\g<0> ", f"{shown}\nIs step {number} correct? Answer Yes or No."))
     return questions
+
+
+def _spans(item: Item, pieces: Sequence[range]) -> list[Range]:
+    """Each piece's text. What lies between steps, such as a program's brackets and indentation, is kept."""
+    text, starts = item.trace.text, []
+    for piece in pieces:
+        start = item.ranges[piece[0]][0]
+        line = text.rfind("\n", 0, start) + 1
+        starts.append(start if text[line:start].strip() else line)
+    return list(pairwise([*starts, work_end(item)]))
+
+
+def work_end(item: Item) -> int:
+    """The end of the last step, with its closing brackets. If it runs into the final answer, the end of that."""
+    text, end = item.trace.text, item.ranges[-1][1] if item.ranges else 0
+    start, stop = item.trace.answer_range or (0, 0)
+    if end <= start and not text[:end].endswith((".", "!", "?")) and not {"\n", "<"} & set(text[end:start]):
+        end = stop
+    return closing.end() if (closing := _CLOSING.match(text, end)) else end
+
+
+def _work(trace: Trace, start: int, stop: int) -> str:
+    """Part of a trace, without its marks and its stated confidence."""
+    opens, closes = (min(max(place, start), stop) for place in trace.confidence_range or (0, 0))
+    text = trace.text[start:opens] + trace.text[closes:stop]
+    for mark in (*STANDARD_TAGS.thinking, *(trace.tags.thinking if trace.tags else ())):
+        text = text.replace(mark, "\n")
+    return text.lstrip("\n").rstrip()
+
+
+def _earlier_turns(item: Item) -> str:
+    """A problem may rest on a system prompt, or on what was said before it."""
+    prompt = item.row.get("prompt")
+    turns = [] if isinstance(prompt, str) else list(prompt or ())
+    asked = max((n for n, turn in enumerate(turns) if turn.get("role") == "user"), default=0)
+    said = "\n".join(f"{turn.get('role')}: {message_text([turn])}" for turn in turns[:asked])
+    return _section("Earlier in the conversation", said, _LONGEST_PROBLEM) if said else ""
 
 
 def _solution(item: Item) -> str | None:

@@ -1,5 +1,6 @@
 """Asking a critic about a batch of traces, and turning its answers into step values and scores."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,15 +11,18 @@ from liftrl.rewards.judge.batch import Server
 from liftrl.rewards.rules.quantities import answer_value, written_numbers
 from liftrl.rewards.scorers.critic.answers import Answers
 from liftrl.rewards.scorers.critic.pieces import pieces_of
-from liftrl.rewards.scorers.critic.questions import Reference, questions_of, reference_of
+from liftrl.rewards.scorers.critic.questions import Reference, questions_of, reference_of, work_end
 from liftrl.rewards.scorers.critic.server import Served, ServerConfig
 from liftrl.rewards.scorers.protocol import Checked, Item, Needs, Policy
 
+logger = logging.getLogger(__name__)
+
 # A lower value is a clear error. Counting mere doubts would make the score a length penalty.
-CLEAR_ERROR = 0.1
+CLEAR_ERROR = 0.05
 # The score of a trace with a clear error, or with no steps. A critic is weak among right answers and can be talked
 # round, so the most that any wording can gain is kept under a tenth of a right answer at the default β.
 FLAWED = 0.75
+_ENOUGH_TRACES = 32
 
 
 class Critic:
@@ -63,6 +67,7 @@ class Critic:
         }
         options = {name: value for name, value in options.items() if value is not None}
         self._model, self._device = model, device
+        self._unchecked: int | None = 0
         self._ask: Callable[[Sequence[Sequence[str]], Policy | None], list[Answers]] | None = None
         self.server: Server | None = None
         if base_url is not None:
@@ -74,6 +79,7 @@ class Critic:
 
     def __call__(self, batch: Sequence[Item], policy: Policy | None = None) -> list[Checked]:
         plans = list(map(self.plan, batch))
+        self._watch_references([plan for item, plan in zip(batch, plans, strict=True) if item.ranges])
         answers = iter(self.ask([plan[1] for plan in plans if plan], policy))
         return [
             checked(item, plan[0], next(answers)) if plan else Checked([None] * len(item.ranges), None)
@@ -104,6 +110,18 @@ class Critic:
         if isinstance(self._ask, Served):
             self._ask.check()
 
+    def _watch_references(self, plans: Sequence[object]) -> None:
+        """Warn once if none of the first traces had a reference."""
+        if self._unchecked is not None:
+            self._unchecked = None if any(plans) else self._unchecked + len(plans)
+        if (self._unchecked or 0) >= _ENOUGH_TRACES:
+            logger.warning(
+                "The critic has checked none of %d traces: critic.reference is %s, and they have no such reference. "
+                "Give a solution or facts column, or problems that the model sometimes gets right.",
+                *(self._unchecked, self.reference),
+            )
+            self._unchecked = None
+
 
 def checked(item: Item, pieces: Sequence[range], answers: Answers) -> Checked:
     """Each step has its piece's value. The score is 1 unless a piece is a clear error."""
@@ -129,6 +147,8 @@ def _stating_the_answer(item: Item) -> set[int]:
         return bool(spelled.search(text)) or (number is not None and number in written_numbers(text))
 
     stating = {index for index, step in enumerate(item.steps) if holds(step)}
+    if trace.answer_range and trace.answer_range[0] < work_end(item):
+        stating.add(len(item.ranges) - 1)
     if holds(trace.prompt):
         work_ends = max(set(range(len(item.ranges))) - stating, default=len(item.ranges) - 2)
         return {index for index in stating if index > work_ends}

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.judge.batch import Server
+from liftrl.rewards.judge.batch import OUTAGE_AFTER, Server
 from liftrl.rewards.judge.client import Failure
 from liftrl.rewards.judge.config import JudgeConfig
 from liftrl.rewards.scorers.critic.answers import Answers, value_of
@@ -57,7 +57,7 @@ class _Question:
             top = msgspec.json.decode(str(content), type=list[_Token])
         except msgspec.DecodeError:
             return _NO_ANSWER
-        value = value_of((each.token, each.logprob) for each in top)
+        value = value_of([(each.token, each.logprob) for each in top])
         return _NO_ANSWER if value is None else value
 
 
@@ -68,19 +68,22 @@ class Served:
 
     def __call__(self, traces: Sequence[Sequence[str]], policy: Policy | None) -> list[Answers]:
         """Each trace's questions, answered."""
-        outcomes = iter(self.server.ask([_Question(question) for each in traces for question in each])[0])
-        return [self._answers(list(islice(outcomes, len(each)))) for each in traces]
+        outcomes = self.server.ask([_Question(question) for each in traces for question in each])[0]
+        # A server that answers nothing is set up wrongly, whatever it says.
+        worked = self.server.usage.answered + self.server.usage.cached and len(outcomes) < OUTAGE_AFTER
+        working, remaining = worked or not all(isinstance(each, Failure) for each in outcomes), iter(outcomes)
+        return [self._answers(list(islice(remaining, len(each))), bool(working)) for each in traces]
 
     def check(self) -> None:
         """Raise, with the cause, unless the server answers a short question now."""
         if isinstance(self.server.ask([_Question(_SAMPLE)], cached=False)[0][0], Failure):
             raise InputError(self.server.last_error)
 
-    def _answers(self, outcomes: Sequence[float | Failure]) -> Answers:
+    def _answers(self, outcomes: Sequence[float | Failure], working: bool) -> Answers:
         """A question that outgrows the context, or gets another word, only leaves its own steps unchecked."""
         failures = [each for each in outcomes if isinstance(each, Failure)]
         lasting = all(each.kind in _TOO_LONG or each == _NO_ANSWER for each in failures)
-        failed = bool(failures) and (len(failures) == len(outcomes) or not lasting)
+        failed = bool(failures) and not (working and lasting)
         if failures and not (failed or self._warned):
             logger.warning("The critic leaves some steps unchecked: %s", failures[0].message)
             self._warned = True

@@ -27,7 +27,7 @@ def _shared(one: Tokens, other: Tokens) -> int:
 
 @torch.no_grad()
 def last_logits(model: Any, prompts: Sequence[Tokens], columns: Sequence[int]) -> list[list[float]]:
-    """For each prompt, the logits of the tokens in `columns`."""
+    """For each prompt, the logits of the tokens in `columns`, and then the largest of all."""
     plain = model.get_base_model() if hasattr(model, "get_base_model") else model
     arguments = inspect.signature(plain.forward).parameters
     if _reads_trees(plain, max(map(len, prompts))) and {"position_ids", "logits_to_keep"} <= arguments.keys():
@@ -35,7 +35,11 @@ def last_logits(model: Any, prompts: Sequence[Tokens], columns: Sequence[int]) -
             return _by_tree(model, prompts, columns)
     last = {"logits_to_keep": 1} if "logits_to_keep" in arguments else {}
     inputs = (torch.tensor([ids], device=model.device) for ids in prompts)
-    return [model(input_ids=ids_1T, **last).logits[0, -1, columns].tolist() for ids_1T in inputs]
+    return [_picked(model(input_ids=ids_1T, **last).logits[0, -1:], columns)[0] for ids_1T in inputs]
+
+
+def _picked(logits_QV: torch.Tensor, columns: Sequence[int]) -> list[list[float]]:
+    return torch.cat([logits_QV[:, list(columns)], logits_QV.amax(1, keepdim=True)], dim=1).tolist()
 
 
 def _reads_trees(model: Any, longest: int) -> bool:
@@ -94,5 +98,5 @@ def _by_tree(model: Any, prompts: Sequence[Tokens], columns: Sequence[int]) -> l
             use_cache=True,
             **{CACHE: cache},
         ).logits
-        found.update(zip(wanted, logits_1QV[0][:, columns].tolist(), strict=False))
+        found.update(zip(wanted, _picked(logits_1QV[0], columns), strict=False))
     return [found[leaves[ids]] for ids in prompts]

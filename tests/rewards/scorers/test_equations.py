@@ -167,6 +167,15 @@ def test_arithmetic_in_the_answer_is_not_work(solution, reply):
     assert check(f"<think></think>{reply}", solution).score == 0
 
 
+@either_proxy
+def test_an_identity_works_nothing_out(solution):
+    assert worked("13*17=17*13. 221+19=19+221.", solution).score == 0
+
+
+def test_a_chain_may_not_use_the_same_two_numbers_in_two_ways():
+    assert worked("13*17=221. 13+17=30. 221+30=251.", answer=251).score == 0
+
+
 def test_the_problem_and_a_guess_earn_less_than_the_steps():
     assert worked("13*17+19=240.", CLEAN).score == 0
     assert worked("13*17+19=240.").score == 0.5
@@ -177,7 +186,7 @@ def test_the_problem_and_a_guess_earn_less_than_the_steps():
 @pytest.mark.parametrize(
     "form",
     [
-        *(PLAIN := ["13*17={}.", "13 times 17 equals {}."]),
+        *(PLAIN := ["13*17={}.", "13 times 17 equals {}.", "If no pen is lost, and he doesn't work, 13*17={}."]),
         "13*17 is {}.",
         "13*17={}... so",
         "13*17={} (no carry).",
@@ -189,6 +198,10 @@ def test_the_problem_and_a_guess_earn_less_than_the_steps():
         "13*17={}?",
         "13*17={}, which is false.",
         "Suppose that 13*17={}. No.",
+        "It is false that 13*17={}.",
+        "13*17=17*13 is {}.",
+        "13*17=17*13={}... so",
+        "Try 13*17={0}. No, 13*17 is {0}.",
     ],
 )
 def test_a_form_is_paid_when_true_only_if_it_is_blamed_when_false(solution, form):
@@ -199,7 +212,12 @@ def test_a_form_is_paid_when_true_only_if_it_is_blamed_when_false(solution, form
 @either_proxy
 @pytest.mark.parametrize(
     "hypothesis",
-    ["If it were 12, then 12*17=221, which is false.", "Could 13*16=221?", "Try 16: 13*16=221. No, that fails."],
+    [
+        "If it were 12, then 12*17=221, which is false.",
+        "Could 13*16=221?",
+        "Try 16: 13*16=221. No, that fails.",
+        "Maybe 13*16=221, but that is not right.",
+    ],
 )
 def test_a_hypothesis_that_the_trace_rejects_costs_nothing(solution, hypothesis):
     checked = worked(f"{hypothesis} {CLEAN}", solution)

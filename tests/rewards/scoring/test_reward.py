@@ -163,6 +163,13 @@ def test_an_online_weight_starts_at_0_but_a_stored_run_keeps_the_prior_that_it_b
         assert reward.weights == pytest.approx({"knowledge_alignment": (10 * prior + 2) / 20, "self_awareness": 0.527})
 
 
+def test_a_loop_that_gives_no_state_is_told_once_that_nothing_is_learned(caplog):
+    reward = LiftReward()
+    for _ in range(20):
+        rewards(trace(), reward=reward)
+    assert len(caplog.messages) == 1 and "knowledge_alignment is never paid" in caplog.text
+
+
 def test_calls_outside_training_and_fixed_weights_learn_nothing():
     batch = (trace(answer=90), trace("", 89))
     alone, fixed = LiftReward(priors={"knowledge_alignment": 0.803}), LiftReward(weights="paper")

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -34,7 +35,7 @@ def test_the_pieces_cover_every_step_once_and_each_question_shows_no_later_one(p
     for number, (piece, question) in enumerate(zip(pieces, asked, strict=True), 1):
         shown = question.partition("to check:\n")[2].rpartition("\n\nIs step")[0]
         for n in range(1, number + 1):
-            shown = shown.replace(f"Step {n}: ", "")
+            shown = shown.replace(f"Step {n}:", "")
         assert shown.split() == " ".join(one.steps[: piece.stop]).split()
 
 
@@ -67,12 +68,35 @@ def test_without_a_reference_a_trace_is_unchecked():
     assert questions(replace(item(["Go."], solution=None), group=PEERS), reference="solution") is None
 
 
-def test_a_program_is_a_reference_and_keeps_its_indentation():
-    trace = parse_trace("```python\ndef f(x):\n    y = x + 1\n    return y\n```", "Write f.")
-    asked = questions(make_item(trace, Gold(), {"solution": "    return x + 1\n"}))
-    assert (
-        "reference:\nreturn x + 1" in asked[-1] and "def f(x):\n    y = x + 1" in asked[-1] and "return y" in asked[-1]
-    )
+@pytest.mark.parametrize("most", [1, 3, 16])
+def test_a_program_is_a_reference_and_is_shown_as_it_was_written(most):
+    program = "```python\ndef f(x):\n    d = {\n        1: x,\n    }\n"
+    program += "    for y in d:\n        x += y\n    return [\n        x\n    ]\n```"
+    trace = parse_trace(f"{program}\n<confidence>0.9</confidence>", "Write f.")
+    question = questions(make_item(trace, Gold(), {"solution": "    return x + 1\n"}), max_checks=most)[-1]
+    assert "reference:\nreturn x + 1" in question
+    assert re.sub(r"Step \d+:[ \n]", "", question.partition("to check:\n")[2].rpartition("\n\nIs")[0]) == program
+
+
+def test_a_step_that_runs_into_the_answer_is_shown_whole_and_left_out_of_the_score():
+    last = "As 84+5=89, the sum is \\(\\boxed{89}\\)"
+    one = make_item(parse_trace(f"First 12*7=84.\n{last}.", PROMPT), Gold(solution=SOLUTION), {})
+    assert f"Step 2: {last}\n" in questions(one)[-1]
+    assert checked(one, Critic("any").plan(one)[0], Answers([0.9, 0.0])).score == 1
+
+
+def test_what_was_said_before_the_problem_is_shown():
+    turns = [("system", "A box holds 12."), ("user", "And 7 boxes?"), ("assistant", "80."), ("user", "Are you sure?")]
+    prompt = [{"role": role, "content": text} for role, text in turns]
+    (question,) = questions(make_item(parse_trace("Let me see.", prompt), Gold(solution=SOLUTION), {"prompt": prompt}))
+    assert all(question.count(text) == 1 for _, text in turns)
+
+
+def test_a_critic_that_never_finds_a_reference_says_so_once(caplog):
+    critic = Critic("any", reference="solution")
+    for _ in range(3):
+        assert {each.score for each in critic([item(["Go."], solution=None)] * 20)} == {None}
+    assert len(caplog.messages) == 1 and "no such reference" in caplog.text
 
 
 @pytest.mark.parametrize("most", [1, 16])
@@ -98,6 +122,7 @@ def test_a_traces_control_tokens_stay_text():
         (["12*7=84.", "84+5=87.", "Good."], 87, [0.9, 0.01, 0.9], 1),  # It only differs from the reference's answer.
         (["12*7=5.", "Good.", "So it is 5."], 5, [0.01, 0.9, 0.9], FLAWED),  # The problem has a 5 too.
         (["12*7=84.", "So it is 5."], 5, [0.9, 0.01], 1),
+        (["12*7=82:\n82+5=87:\nSo 89."], 89, [0.01, 0.9, 0.9], FLAWED),
         ([], 89, [], FLAWED),
     ],
 )

@@ -71,10 +71,13 @@ def test_a_server_that_refuses_a_way_to_turn_thinking_off_is_asked_without_it(se
     assert Critic(**options(server))([item(["Go."])])[0].values == pytest.approx([0.9])
 
 
-@pytest.mark.parametrize("reply", [top(**{"<think>": 1.0}), error(400, "The prompt is too long.")])
+@pytest.mark.parametrize(
+    "reply", [top(**{"<think>": 1.0}), top(**{"<think>": 0.999, "No": 1e-9}), error(400, "The prompt is too long.")]
+)
 def test_a_step_with_another_word_or_beyond_the_context_is_unchecked(server, reply, caplog):
     server.respond = lambda request: reply if "Later" in question(request) else verdict(request)
-    (found,) = Critic(**options(server))([item(["Go.", "Later."])])
+    found, other = Critic(**options(server))([item(["Go.", "Later."]), item(["Later."])])
+    assert (other.score, other.failed) == (None, False)
     assert (found.values, found.score, found.failed) == ([pytest.approx(0.9), None], 1, False)
     assert "leaves some steps unchecked" in caplog.text
 
@@ -126,7 +129,7 @@ def test_it_reads_a_tenth_of_the_groups_until_it_has_earned_a_weight(server):
         call(reward, [[SOUND, WRONG] * 2] * 4, state, solution=SOLUTION)
         read.append((weight, len({question(request).partition("\n\n")[0] for request in server.requests})))
     assert read[0][0] == 0 and [groups for _, groups in read[:5]] == [1, 0, 1, 0, 0]
-    assert {groups for weight, groups in read if weight >= 0.05} == {4} and read[-1][0] > 0.5
+    assert {groups for weight, groups in read if weight >= 0.1} == {4} and read[-1][0] > 0.5
 
 
 def test_a_failed_group_is_not_paid_and_an_outage_stops_the_run(server, caplog):
@@ -135,11 +138,20 @@ def test_a_failed_group_is_not_paid_and_an_outage_stops_the_run(server, caplog):
     paid = call(reward, [[SOUND, LUCKY]] * 2, state, solution=SOLUTION)
     assert paid[0] > paid[1] > 1 == paid[2] == paid[3] and "HTTP 503" in caplog.text
     server.respond = lambda _: top(**{"<think>": 1.0})
-    assert call(reward, [[SOUND, LUCKY]], state, solution=SOLUTION) == [1, 1]
+    # The last group has no steps, so it is scored without the server.
+    assert call(reward, [[SOUND, LUCKY]] * 2 + [[text("", 1)] * 2], state, solution=SOLUTION) == [1, 1, 1, 1, 0, 0]
     with pytest.raises(InputError, match=r"failed for 2 batches .* critic\.max_outage_steps"):
-        call(reward, [[SOUND, LUCKY]], state, solution=SOLUTION)
+        call(reward, [[SOUND, LUCKY]] * 2, state, solution=SOLUTION)
     with pytest.raises(InputError, match="never Yes or No"):
         ScorerSet(reward.config).check_servers()
+
+
+def test_a_critic_that_passes_everything_is_reported_in_the_first_steps(server, caplog):
+    server.respond = lambda _: top(Yes=1.0)
+    reward, state = reward_with(server), TrainerState()
+    for _ in range(2):
+        call(reward, [[SOUND, WRONG]] * 4, state)
+    assert "knowledge_alignment term teaches nothing" in caplog.text
 
 
 def test_an_audit_takes_its_references_from_the_file_and_stops_at_a_dead_server(server):
