@@ -1,9 +1,10 @@
-"""How well the critic finds wrong steps, and what rewording a solution gains from it.
+"""How well the critic finds wrong steps.
 
-    python benchmarks/critic_quality.py $DATA solution group lucky long prose farming
+    python benchmarks/critic_quality.py $DATA solution group prose
 
-A hash of its id orders the problems. The first 20 of a part, `--part_of development`, chose the critic's wording and
-its threshold, and no figure is reported on those. Every answer is kept in `--cache`, so a stopped run resumes.
+`solution` and `group` show it a worked solution or a right sample of ProcessBench, and `prose` the facts of prose
+problems. A hash of its id orders the problems. The first 20, `--development`, chose the critic's wording and its
+threshold, and no figure is reported on those. Every answer is kept in `--cache`, so a stopped run resumes.
 """
 
 import argparse
@@ -79,7 +80,11 @@ def report(solutions):
     wrong = np.array([each.values[-1] for each in solutions if each.values[-1] is not None])
     for limit in (CLEAR_ERROR, 0.5):
         print(f"Under {limit}: {np.mean(wrong < limit):.0%} of wrong steps, {np.mean(sound < limit):.0%} of sound ones")
-    print(f"Mean value: {wrong.mean():.2f} of wrong steps, {sound.mean():.2f} of sound ones")
+    for name, values in (("wrong", wrong), ("sound", sound)):
+        print(
+            f"The middle of each twentieth of {name} steps:",
+            np.quantile(values, np.arange(0.025, 1, 0.05)).round(2).tolist(),
+        )
 
 
 def with_solutions(data):

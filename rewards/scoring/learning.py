@@ -21,12 +21,12 @@ class Learned:
     gains_seen: int = 0
     outage: int = 0  # Batches in a row without an answer from the judge's or the critic's server.
     groups_seen: int = 0
-    paper_priors: bool = False  # Before format 3, online weights started at the paper's lifts.
+    paper_priors: bool = False  # Online weights start at the paper's lifts, as in a checkpoint without this key.
 
     @classmethod
     def from_json(cls, state: Mapping[str, Any], scorers: ScorerSet) -> "Learned":
         config, priors, sums = scorers.config, scorers.priors, state.get("sums", {})
-        paper = bool(state) and state.get("paper_priors", state["format_version"] < 3)
+        paper = bool(state) and state.get("paper_priors", True)
         if paper and config.weights == "online":
             priors = priors | {
                 b: max(PAPER_LIFT[b], 0.0) for b in config.paid if b in PAPER_LIFT.keys() - config.priors

@@ -87,7 +87,8 @@ def test_steps_before_and_after_a_tool_call_get_their_credit_and_the_tools_text_
     trainer = episode_trainer(tmp_path, LiftGRPOTrainer, [[first], [last]], tools=[multiply], reward_funcs=reward)
     trainer.train()
     credit = by_word(trainer)
-    assert [credit[word] for word in (*values, "pear")] == pytest.approx([0.15, 0.15, -0.15, -0.15, 0])
+    good, bad = 0.3 * 10 / 21, -0.3 * 11 / 21  # The good steps have 11 tokens, and the bad ones 10.
+    assert [credit[word] for word in (*values, "pear")] == pytest.approx([good, good, bad, bad, 0])
     assert [turn.own for turn in items[0].turns] == [True, False, True] and "pear" in items[0].turns[1].text
     assert items[0].trace.confidence is None and "pear" not in items[0].trace.text
 
@@ -102,7 +103,9 @@ def test_every_token_of_a_step_gets_its_credit_where_tokens_hold_parts_of_charac
     hook = masked([[(piece, 1) for piece in pieces]] * 2)
     trainer = episode_trainer(tmp_path, LiftGRPOTrainer, reward_funcs=reward, rollout_func=hook)
     trainer.train()
-    expected = [each for piece, each in zip(pieces, (0, 0.15, 0, -0.15, 0), strict=True) for _ in codec().tokens(piece)]
+    share = len(codec().tokens(good)) / len(codec().tokens(good) + codec().tokens(bad))
+    credits = 0, 0.3 * (1 - share), 0, -0.3 * share, 0
+    expected = [each for piece, each in zip(pieces, credits, strict=True) for _ in codec().tokens(piece)]
     assert trainer.batch["advantages"][0].tolist() == pytest.approx(expected)
 
 

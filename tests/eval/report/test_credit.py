@@ -66,11 +66,11 @@ def test_the_page_shows_the_credit_that_a_real_trainer_gave(tmp_path):
     articles = [" ".join(re.sub("<[^>]*>", " ", part).split()) for part in page.split("<article>")[1:]]
     assert "no held-out evaluation" in page and PROBLEM["prompt"] in page
     assert [article.split()[0] for article in articles] == ["right", "right", "wrong", "wrong"]
-    # Three of the five checked steps are sound, and β is 0.3.
+    # Three of the five checked steps are sound, β is 0.3, and a lone step of 8 tokens gets 6/8 of its lead.
     assert "task advantage +0.650" in articles[0] and "1.000 outcome" in articles[0]
-    assert "1 12*7=84. sound 1.00 +0.120" in articles[0]
+    assert "1 12*7=84. sound 1.00 +0.090" in articles[0]
     assert "confidence 70% · task advantage -0.650 · second pass +1.300" in articles[2]
-    assert "1 12*7=80. sound 0.00 -0.180 2 I am not sure. unchecked 0 second pass, 1 12*7=84." in articles[2]
+    assert "1 12*7=80. sound 0.00 -0.135 2 I am not sure. unchecked 0 second pass, 1 12*7=84." in articles[2]
     assert (page.count("rgba(10, 160, 110, 0.26)"), page.count("rgba(225, 80, 30, 0.35)")) == (3, 2)
 
 

@@ -151,13 +151,11 @@ def test_a_batch_is_scored_with_the_weight_from_before_it():
     assert first[0] - later[0] == pytest.approx(0.3 * (0.803 - weight))
 
 
-@pytest.mark.parametrize(("version", "prior"), [(1, 0.803), (2, 0.803), (3, 0)])
-def test_an_online_weight_starts_at_0_but_a_stored_run_keeps_the_prior_that_it_began_with(version, prior):
+@pytest.mark.parametrize(("stored", "prior"), [({"format_version": 2}, 0.803), ({"paper_priors": False}, 0)])
+def test_an_online_weight_starts_at_0_but_a_stored_run_keeps_the_prior_that_it_began_with(stored, prior):
     state = new_state()
-    state.stateful_callbacks["liftrl.lift_reward"] = {
-        "format_version": version,
-        "sums": {"knowledge_alignment": [2, 10]},
-    }
+    sums = {"knowledge_alignment": [2, 10]}
+    state.stateful_callbacks["liftrl.lift_reward"] = {"format_version": 3, "sums": sums, **stored}
     for _ in range(2):  # The second resume reads what the first one stored.
         rewards(trace(), reward=(reward := LiftReward()), trainer_state=state)
         assert reward.weights == pytest.approx({"knowledge_alignment": (10 * prior + 2) / 20, "self_awareness": 0.527})

@@ -92,6 +92,7 @@ def test_no_secret_reaches_a_file_or_wandb_and_the_run_resumes(tmp_path, monkeyp
 def test_a_trainer_made_in_python_saves_and_logs_no_secret(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(sys, "argv", ["mine.py", "--hub_token", f"{MARK}-hub"])
     monkeypatch.setenv("WANDB_DIR", str(tmp_path))
+    wandb.finish()
     wandb.teardown()
     secrets = {"hub_token": f"{MARK}-hub", "model_init_kwargs": {"token": f"{MARK}-model"}}
     args = {"max_steps": 1, "save_strategy": "steps", "save_steps": 1, "report_to": "wandb", **secrets}
@@ -99,6 +100,7 @@ def test_a_trainer_made_in_python_saves_and_logs_no_secret(tmp_path, monkeypatch
     trainer = tiny_trainer(tmp_path / "run", kind, args, callbacks=callbacks)
     trainer.train()
     trainer.save_model(str(tmp_path / "final"))
+    wandb.finish()
     wandb.teardown()
     assert wandb_files(tmp_path)
     assert leaks(tmp_path) == []
