@@ -23,7 +23,7 @@ def built():
     """Once, as in a trainer."""
     from liftrl.rewards import LiftReward
 
-    return LiftReward()
+    return LiftReward(weights="paper")
 
 
 def lift_reward(rows):

@@ -15,6 +15,7 @@ from liftrl.eval.ab.shared import flattened, listed, unshared_settings
 from liftrl.eval.ab.sweep import SweepPoint, sweep_notes, swept_arms
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.migrations import migrate_run
+from liftrl.rewards.base.plugins import loaded_plugins
 from liftrl.train.config.files import merge, parse_overrides, read_yaml, recipes
 from liftrl.train.config.load import load_config, prompts_per_batch
 from liftrl.train.reconsider.config import FIXED_GATE_KEYS
@@ -57,13 +58,14 @@ class AbConfig:
     launcher: tuple[str, ...] = ()
     parallel: int = 1
     notes: tuple[str, ...] = ()  # What to tell the user before any run starts.
+    plugins: tuple[str, ...] = ()  # For every run. An arm's own are in its config, and reach no other arm.
 
     @property
     def reports_to_wandb(self) -> bool:
         targets = self.runs[0].values.get("report_to", "wandb")
         return bool({"wandb", "all"} & set([targets] if isinstance(targets, str) else targets or ()))
 
-    def command(self, run: PlannedRun, slot: int = 0, plugins: Sequence[str] = ()) -> list[str]:
+    def command(self, run: PlannedRun, slot: int = 0) -> list[str]:
         """The launcher, then `liftrl train`. A launcher that places `{config}` itself is the whole command."""
         words = list(self.launcher)
         if not any("{config}" in word for word in words):
@@ -71,7 +73,7 @@ class AbConfig:
             words += ["{python}", "-P", "-m", "liftrl.scripts", "train", "{config}"]
         values = dict(zip(PLACEHOLDERS, (run.config_file, sys.executable, run.arm, run.seed, slot), strict=True))
         filled = [re.sub(r"\{(\w+)\}", lambda match: str(values[match[1]]), word) for word in words]
-        return filled + [word for plugin in plugins for word in ("--plugin", plugin)]
+        return filled + [word for plugin in self.plugins for word in ("--plugin", plugin)]
 
 
 def load_ab_config(source: str | Path, overrides: Sequence[str] = (), **settings: Any) -> AbConfig:
@@ -110,7 +112,7 @@ def _build(given: dict[str, Any], source: Path, overrides: dict[str, Any]) -> Ab
     version, of_recipe = began_in(output_dir), isinstance(given["base"], str) and Path(given["base"]).stem in recipes()
     of_recipe = of_recipe and _base(given["base"], source.parent) == read_yaml(Path(given["base"]).stem)
     base = _with_one_warmup(base, arms) if version >= _STRICT_FROM else base
-    runs = {}
+    runs, plugins = {}, tuple(loaded_plugins())  # Checking the arms loads their plugins too.
     for seed in plan.seeds:
         for arm, changes in arms.items():
             directory = run_directory(output_dir.resolve(), arm, seed)
@@ -138,6 +140,7 @@ def _build(given: dict[str, Any], source: Path, overrides: dict[str, Any]) -> Ab
         launcher,
         parallel,
         tuple(notes),
+        plugins=plugins,
     )
 
 

@@ -21,7 +21,6 @@ from liftrl.eval.ab.config import AbConfig, PlannedRun
 from liftrl.eval.ab.folder import is_finished, refuse_other_work, write_plan
 from liftrl.rewards.base.atomic import atomic_open
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.plugins import loaded_plugins
 from liftrl.rewards.base.secrets import redact, secrets_environment
 from liftrl.rewards.base.stored_files import LOCK_FILE, read_run
 from liftrl.train.run.folder import changes_that_matter
@@ -105,7 +104,7 @@ def _start(config: AbConfig, run: PlannedRun, slot: int, lock: int) -> subproces
     with run.log_file.open("ab") as log:
         # The run inherits the lock, which so holds even if this process is killed and the run lives on.
         return subprocess.Popen(
-            config.command(run, slot, loaded_plugins()),
+            config.command(run, slot),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=subprocess.STDOUT,

@@ -5,6 +5,7 @@ import yaml
 
 from liftrl.eval.ab.config import load_ab_config
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.plugins import load_plugins
 from liftrl.train.config.files import recipes
 from liftrl.train.config.load import load_config
 
@@ -165,11 +166,23 @@ def test_a_bad_config_is_explained(load, settings, message):
         load(**settings)
 
 
-def test_a_launcher_is_a_prefix_unless_it_places_the_config(load):
+def test_a_run_gets_the_command_lines_plugins_and_not_another_arms(load, tmp_path, monkeypatch):
+    monkeypatch.setattr("liftrl.rewards.base.plugins._loaded", {})
+    for name in ("shared.py", "own.py"):
+        (tmp_path / name).touch()
+    load_plugins([tmp_path / "shared.py"])
+    config = load(arms={"plain": None, "changed": {"plugins": ["own.py"]}})
+    plain, changed = config.runs[:2]
+    assert config.command(plain)[-3:] == [str(plain.config_file), "--plugin", str(tmp_path / "shared.py")]
+    assert not plain.values.get("plugins") and changed.values["plugins"] == [str(tmp_path / "own.py")]
+
+
+def test_a_launcher_is_a_prefix_unless_it_places_the_config(load, monkeypatch):
+    monkeypatch.setattr("liftrl.rewards.base.plugins._loaded", {})
     config = load(launcher="env 'GPU={slot} {arm}'", output_dir="my runs")
     run = config.runs[0]
     train = [sys.executable, "-P", "-m", "liftrl.scripts", "train", str(run.config_file)]
-    assert config.command(run, 1, ["mine.py"]) == ["env", "GPU=1 lift", *train, "--plugin", "mine.py"]
+    assert config.command(run, 1) == ["env", "GPU=1 lift", *train]
     assert load(launcher=["env", "go", "{config}", "{seed}"]).command(run) == ["env", "go", str(run.config_file), "3"]
 
 
