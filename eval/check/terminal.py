@@ -4,7 +4,7 @@ from textwrap import indent
 
 from liftrl.eval.check.result import AbTest, Check, Example, Gate
 from liftrl.eval.display.terminal import cell, paragraphs, table, wrap
-from liftrl.rewards.base.printable import printable
+from liftrl.rewards.base.printable import printable, shortened
 
 _LONGEST_PROBLEM, _LONGEST_REPLY = 300, 800
 
@@ -42,13 +42,9 @@ def check_text(check: Check) -> str:
 def _example(example: Example) -> str:
     kind = {True: "A right rollout", False: "A wrong rollout", None: "A rollout without a verdict"}[example.correct]
     paid = "" if example.reward is None else f" (reward {example.reward:.2f})"
-    lines = (wrap(printable(line), indent="  ") for line in _shortened(example.completion, _LONGEST_REPLY).split("\n"))
-    problem = printable(" ".join(_shortened(example.problem, _LONGEST_PROBLEM).split()))
+    lines = (wrap(printable(line), indent="  ") for line in shortened(example.completion, _LONGEST_REPLY).split("\n"))
+    problem = printable(" ".join(shortened(example.problem, _LONGEST_PROBLEM).split()))
     return "\n".join([wrap(f"{kind}{paid}, for: {problem}"), *(indent(line or " ", "  | ", bool) for line in lines)])
-
-
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 2]} [...] {text[-most // 2 :]}"
 
 
 def _lift(name: str, interval: tuple[float, float]) -> str:

@@ -1,11 +1,15 @@
 """What it takes for TRL to drive vLLM without a GPU, and child processes that end with their test."""
 
 import functools
+import json
 import os
 import signal
 import socket
 import subprocess
+import sys
+import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import requests
 
@@ -64,3 +68,25 @@ def is_up(url):
         return requests.get(f"{url}/health", timeout=30).ok
     except requests.RequestException:
         return False
+
+
+@contextmanager
+def served(folder, log, **options):
+    """The address of a real `vllm serve` of this model, under the name "tiny"."""
+    port = free_port()
+    options = {
+        "host": "127.0.0.1",
+        "port": port,
+        "served_model_name": "tiny",
+        "dtype": "float32",
+        "worker_cls": "vllm_torch_kernels.Worker",
+        "compilation_config": json.dumps({"custom_ops": ["none"]}),
+        **options,
+    }
+    command = [sys.executable, Path(__file__).with_name("serve.py"), "serve", folder, "--enforce-eager"]
+    command += [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
+    with child(command, log) as server:
+        while not is_up(url := f"http://127.0.0.1:{port}"):
+            assert server.poll() is None, log.read_text()[-5000:]
+            time.sleep(0.5)
+        yield url

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
 
+from liftrl.rewards.base.printable import shortened
 from liftrl.rewards.checkers.programs import is_program
 from liftrl.rewards.parsing.messages import message_text
 from liftrl.rewards.records import STANDARD_TAGS, Range, Trace
@@ -52,7 +53,7 @@ def questions_of(item: Item, pieces: Sequence[range], reference: str) -> list[st
         text = ""
         while results and results[0][0] <= last:
             place, said = results.popleft()
-            result = f"Result from the environment: {_shortened(said, _LONGEST_RESULT)}\n"
+            result = f"Result from the environment: {shortened(said, _LONGEST_RESULT)}\n"
             if place <= first:
                 shown += result
             else:
@@ -119,8 +120,4 @@ def _results(item: Item) -> Iterator[tuple[int, str]]:
 
 
 def _section(title: str, text: str, most: int) -> str:
-    return f"{title}:\n{_shortened(text.strip(), most)}\n\n"
-
-
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 2]} [...] {text[-most // 2 :]}"
+    return f"{title}:\n{shortened(text.strip(), most)}\n\n"
