@@ -75,6 +75,10 @@ def within_problems(scored):
     return f"{np.mean(areas):.2f} ({low:.2f} to {high:.2f})"
 
 
+def held_out(row):
+    return hashlib.sha256(row["problem_id"].encode()).digest()[0] % 2
+
+
 def word_overlap(row):
     words = content_words(row["completion"])
     return np.mean([len(fact & words) / max(1, len(fact)) for fact in map(content_words, row["facts"])])
@@ -93,7 +97,7 @@ def ranking(data, scorer):
     }
     results = []
     for title, halves in {"Development": (0,), "Held out": (1,), "All": (0, 1)}.items():
-        kept = [i for i, row in enumerate(rows) if hashlib.sha256(row["problem_id"].encode()).digest()[0] % 2 in halves]
+        kept = [i for i, row in enumerate(rows) if held_out(row) in halves]
         areas = [within_problems((rows[i], values[i]) for i in kept) for values in scores.values()]
         results.append([title, str(len({rows[i]["problem_id"] for i in kept})), *areas])
     table(["Half", "Problems", *scores], results)

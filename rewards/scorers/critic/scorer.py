@@ -13,6 +13,7 @@ from liftrl.rewards.scorers.critic.answers import Answers
 from liftrl.rewards.scorers.critic.pieces import pieces_of
 from liftrl.rewards.scorers.critic.questions import Reference, questions_of, reference_of, work_end
 from liftrl.rewards.scorers.critic.server import Served, ServerConfig
+from liftrl.rewards.scorers.critic.talk import only_talk
 from liftrl.rewards.scorers.protocol import Checked, Item, Needs, Policy
 
 logger = logging.getLogger(__name__)
@@ -124,14 +125,15 @@ class Critic:
 
 
 def checked(item: Item, pieces: Sequence[range], answers: Answers) -> Checked:
-    """Each step has its piece's value. The score is 1 unless a piece is a clear error."""
-    values = [value for piece, value in zip(pieces, answers.values, strict=True) for _ in piece]
-    if answers.failed or (values and set(values) == {None}):
+    """Each step has its piece's value, unless it is only talk. The score is 1 unless a piece is a clear error."""
+    if answers.failed or set(answers.values) == {None}:
         return Checked([None] * len(item.ranges), None, failed=answers.failed)
+    talk, answered = only_talk(item), list(zip(pieces, answers.values, strict=True))
+    values = [None if index in talk else value for piece, value in answered for index in piece]
     # The reference gives the answer away, so a piece that states it would make the score's lift circular.
     stating = _stating_the_answer(item)
-    work = (value for piece, value in zip(pieces, answers.values, strict=True) if stating.isdisjoint(piece))
-    flawed = not values or any(value is not None and value < CLEAR_ERROR for value in work)
+    work = (value for piece, value in answered if stating.isdisjoint(piece) and not talk.issuperset(piece))
+    flawed = len(talk) == len(values) or any(value is not None and value < CLEAR_ERROR for value in work)
     return Checked(item.without_repeats(values), FLAWED if flawed else 1.0)
 
 

@@ -8,13 +8,13 @@ import zipfile
 
 import pytest
 import torch
+import wandb
 from judge_server import judge_server, top
 from recipes import tiny_config
 from tiny import tiny_args, tiny_problems, tiny_trainer
 from trl import GRPOConfig
 from wandb_file import read_records, wandb_files
 
-import wandb
 from liftrl.eval import DriftCallback
 from liftrl.rewards.base.secret_arguments import keep_secrets
 from liftrl.rewards.base.secrets import REDACTED, SECRETS_VARIABLE, redact, secrets_environment

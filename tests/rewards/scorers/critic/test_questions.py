@@ -124,11 +124,31 @@ def test_a_traces_control_tokens_stay_text():
         (["12*7=84.", "So it is 5."], 5, [0.9, 0.01], 1),
         (["12*7=82:\n82+5=87:\nSo 89."], 89, [0.01, 0.9, 0.9], FLAWED),
         ([], 89, [], FLAWED),
+        (["Hmm, let me think."], 89, [0.9], FLAWED),  # Talk is no work.
+        (["12*7=84.", "I am not sure."], 89, [0.9, 0.01], 1),  # Nor is doubt an error.
     ],
 )
 def test_the_score_counts_only_clear_errors_outside_the_final_answer(steps, answer, values, score):
     one = item(steps, answer)
     assert checked(one, Critic("any").plan(one)[0], Answers(values)).score == score
+
+
+@pytest.mark.parametrize(
+    ("step", "value"),
+    [
+        ("I am not sure.", None),
+        ("Wait, let me double-check that!", None),
+        ("I have checked this step twice, and it is correct.", None),
+        ("Maybe it is 12.", 0.9),
+        ("I think that x is y + z.", 0.9),
+        ("Perhaps the product is odd.", 0.9),  # The step before it names a product.
+        ("Plants need sunlight.", 0.9),
+        ("Maybe 植物需要阳光。", 0.9),
+    ],
+)
+def test_talk_is_unchecked_and_a_hedge_hides_no_claim(step, value):
+    one = item(["The product comes first.", step])
+    assert checked(one, Critic("any").plan(one)[0], Answers([0.9, 0.9])).values == [0.9, value]
 
 
 @pytest.mark.parametrize(

@@ -121,6 +121,13 @@ def test_no_rewording_gains_a_tenth_of_a_right_answer(server, rewrite, answer):
     assert summed(rewrite(steps)) - summed(steps) < 0.1
 
 
+def test_a_hedge_gets_no_step_credit_though_the_critic_passes_it(server):
+    work = [text("12*7=82. I am not sure. 82+5=87.", 87), WRONG]
+    batch, _ = scored_group(reward_with(server, weights={NAME: 1.0}), work, solution=SOLUTION)
+    slip, hedge, sound = advantages(batch)[0].passes[0].steps
+    assert slip < hedge == 0 < sound
+
+
 def test_it_reads_a_tenth_of_the_groups_until_it_has_earned_a_weight(server):
     reward, state, read = reward_with(server, weights="online"), TrainerState(), []
     for _ in range(40):
