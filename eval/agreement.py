@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from liftrl.eval.bootstrap import Resample, prompt_weights
 from liftrl.eval.display.terminal import records_table
 from liftrl.eval.stats.intervals import Interval
+from liftrl.eval.stats.resample import Resample, prompt_weights
 from liftrl.eval.stats.table import Floats, Indices
 from liftrl.rewards.records import Labels
 

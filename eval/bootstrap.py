@@ -24,21 +24,8 @@ from liftrl.eval.calibration import (
 )
 from liftrl.eval.gap import LiftReference, gap_draws, reference_lifts
 from liftrl.eval.stats.failed_labels import trusted
-from liftrl.eval.stats.resample import Resample, divide, percentile_interval, prompt_weights, tail_share
+from liftrl.eval.stats.resample import Resample, divide
 from liftrl.eval.stats.table import Floats, Indices, TraceTable
-
-__all__ = [
-    "CALIBRATION_METRICS",
-    "METRICS",
-    "CalibrationDraws",
-    "Resample",
-    "aurc_draws",
-    "calibration_draws",
-    "metric_draws",
-    "percentile_interval",
-    "prompt_weights",
-    "tail_share",
-]
 
 CALIBRATION_METRICS = ("brier", "brier_skill", "ece", "confidence_auroc", "within_prompt_auroc")
 METRICS = ("accuracy", *CALIBRATION_METRICS, "brier_all", "aurc", "confidence_rate", "gap")

@@ -27,14 +27,6 @@ PAPER_LIFT = {
     "hypothesis_testing": 0.010,
     "uncertainty_acknowledgment": -0.139,
 }
-PAPER_LIFT_VISION = {
-    "confidence_calibration": 0.722,
-    "knowledge_alignment": 0.537,
-    "self_awareness": 0.620,
-    "self_correction": 0.201,
-    "hypothesis_testing": 0.010,
-    "uncertainty_acknowledgment": -0.161,
-}
 
 # What reasoning training amplifies, although it hardly predicts a right answer.
 AMPLIFIED = ("self_correction", "hypothesis_testing", "uncertainty_acknowledgment")

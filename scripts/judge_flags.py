@@ -36,7 +36,7 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
 
 def add_judge_flags(parser: argparse.ArgumentParser, *, sample: bool = False) -> None:
     group = parser.add_argument_group("LLM judge")
-    group.add_argument("--judge_model", "--judge", metavar="MODEL", help="label with this model, not with the rules")
+    group.add_argument("--judge_model", metavar="MODEL", help="label with this model, not with the rules")
     if sample:
         text = "label with the rules, and correct their figures by the judge's labels on this share, such as 0.1"
         group.add_argument("--judge_sample", type=float, metavar="SHARE", help=text)

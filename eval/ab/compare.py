@@ -14,10 +14,11 @@ from liftrl.eval.ab.runs import EvaluatedRun, read_arms, set_names, shared_basel
 from liftrl.eval.ab.sweep import sweep_notes
 from liftrl.eval.ab.tokens import tokens_to_control
 from liftrl.eval.ab.verdict import LEAST_CONFIDENCE_RATE, METRICS, judge_differences, pair_verdict
-from liftrl.eval.bootstrap import CALIBRATION_METRICS, Resample, metric_draws, prompt_weights
+from liftrl.eval.bootstrap import CALIBRATION_METRICS, metric_draws
 from liftrl.eval.gap import Reference, reference_lifts
 from liftrl.eval.runs.false_steps import checked_by, false_steps
 from liftrl.eval.runs.files import read_traces
+from liftrl.eval.stats.resample import Resample, prompt_weights
 from liftrl.eval.stats.seeds import ALPHA, Estimate, Measurement, difference_of, mean_of
 from liftrl.eval.stats.table import Floats, TraceTable
 from liftrl.rewards.records import FORMAT_VERSION

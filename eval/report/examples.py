@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from liftrl.rewards.base.printable import shortened
 from liftrl.rewards.parsing.trace import parse_trace
 from liftrl.rewards.records import Annotation, Span
 
@@ -111,5 +112,4 @@ def _example(title: str, row: Mapping[str, Any], annotation: Annotation) -> Exam
 
 def shorten(value: object, most: int) -> str | None:
     """The value as text, without its middle if it is longer than `most`."""
-    text = str(value)
-    return None if value is None else text if len(text) <= most else f"{text[: most // 2]} […] {text[-most // 2 :]}"
+    return None if value is None else shortened(str(value), most)

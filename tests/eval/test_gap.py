@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from trace_tables import table
 
-from liftrl.eval.bootstrap import METRICS, metric_draws, prompt_weights
+from liftrl.eval.bootstrap import METRICS, metric_draws
 from liftrl.eval.gap import gap
+from liftrl.eval.stats.resample import prompt_weights
 from liftrl.eval.summary import summarize
 from liftrl.rewards.taxonomy import PAPER_LIFT
 

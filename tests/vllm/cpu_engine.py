@@ -71,7 +71,7 @@ def is_up(url):
 
 
 @contextmanager
-def served(folder, log, **options):
+def served(folder, log, *flags, **options):
     """The address of a real `vllm serve` of this model, under the name "tiny"."""
     port = free_port()
     options = {
@@ -83,9 +83,9 @@ def served(folder, log, **options):
         "compilation_config": json.dumps({"custom_ops": ["none"]}),
         **options,
     }
-    command = [sys.executable, Path(__file__).with_name("serve.py"), "serve", folder, "--enforce-eager"]
+    command = [sys.executable, Path(__file__).with_name("serve.py"), "serve", folder, "--enforce-eager", *flags]
     command += [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", value)]
-    with child(command, log) as server:
+    with child(command, log, VLLM_SERVER_DEV_MODE="1") as server:  # TRL needs its development routes.
         while not is_up(url := f"http://127.0.0.1:{port}"):
             assert server.poll() is None, log.read_text()[-5000:]
             time.sleep(0.5)

@@ -2,12 +2,11 @@
 
 import json
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from cpu_engine import child, free_port, is_up, without_weight_transfer
+from cpu_engine import child, free_port, served, without_weight_transfer
 from recorded_run import STEPS, assert_trained_on_its_own_samples, drift_rows, train
 from sampler_claims import Backend, TrainerSamplerClaims, assert_from
 from shrunk_recipe import finished_log, shrunk
@@ -26,33 +25,14 @@ TRACE = Trace("6 * 7 = 42, so the answer is 42.", prompt="What is 6 * 7?")
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
-    port, log = free_port(), tmp_path_factory.mktemp("server") / "log"
     options = {
-        "host": "127.0.0.1",
-        "port": port,
-        "served-model-name": "tiny",
-        "dtype": "float32",
-        "max-model-len": CONTEXT,
-        "hf-overrides": json.dumps({"max_position_embeddings": CONTEXT}),
-        "logprobs-mode": "processed_logprobs",
-        "worker-cls": "vllm_torch_kernels.Worker",
-        "compilation-config": json.dumps({"custom_ops": ["none"]}),
-        "structured-outputs-config": json.dumps({"backend": "xgrammar", "disable_any_whitespace": True}),
+        "max_model_len": CONTEXT,
+        "hf_overrides": json.dumps({"max_position_embeddings": CONTEXT}),
+        "logprobs_mode": "processed_logprobs",
+        "structured_outputs_config": json.dumps({"backend": "xgrammar", "disable_any_whitespace": True}),
     }
-    command = [
-        sys.executable,
-        Path(__file__).with_name("serve.py"),
-        "serve",
-        tiny_model_dir(),
-        "--enforce-eager",
-        "--enable-scale-out",
-    ]
-    command += [word for name, value in options.items() for word in (f"--{name}", value)]
-    with child(command, log, VLLM_SERVER_DEV_MODE="1") as server:
-        while not is_up(f"http://127.0.0.1:{port}"):
-            assert server.poll() is None, log.read_text()[-5000:]
-            time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}"
+    with served(tiny_model_dir(), tmp_path_factory.mktemp("server") / "log", "--enable-scale-out", **options) as url:
+        yield url
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from liftrl.eval.bootstrap import metric_draws, percentile_interval, prompt_weights
+from liftrl.eval.bootstrap import metric_draws
 from liftrl.eval.display.labels import labelled_by
 from liftrl.eval.display.numbers import CHANGE, PERCENT, POINTS, SCORE, Row, show, show_interval
 from liftrl.eval.report.charts.summary import amplification_chart, drift_chart
@@ -26,6 +26,7 @@ from liftrl.eval.report.sections.summary import (
 )
 from liftrl.eval.runs.files import read_drift, read_traces, read_train_log, trace_table, traces_path
 from liftrl.eval.stats.intervals import ENOUGH_PROMPTS
+from liftrl.eval.stats.resample import percentile_interval, prompt_weights
 from liftrl.rewards.base.stored_files import TRACK_FOLDER, read_run
 
 _VERDICT_METRICS = {"accuracy": ("Accuracy", PERCENT, POINTS), "brier_skill": ("Brier skill", SCORE, CHANGE)}

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from liftrl.eval.ab.verdict import judge_differences, pair_verdict
-from liftrl.eval.bootstrap import prompt_weights
+from liftrl.eval.stats.resample import prompt_weights
 from liftrl.eval.stats.seeds import Estimate, Measurement, difference_of, holm, mean_of
 
 PROMPTS = 60
