@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 # A lower value is a clear error. Counting mere doubts would make the score a length penalty.
 CLEAR_ERROR = 0.05
+# Each check is a chance of a false alarm. Beyond this many the limit shrinks in proportion, as in Bonferroni's rule.
+_FEW_CHECKS = 4
 # The score of a trace with a clear error, or with no steps. A critic is weak among right answers and can be talked
 # round, so the most that any wording can gain is kept under a tenth of a right answer at the default β.
 FLAWED = 0.75
@@ -132,8 +134,9 @@ def checked(item: Item, pieces: Sequence[range], answers: Answers) -> Checked:
     values = [None if index in talk else value for piece, value in answered for index in piece]
     # The reference gives the answer away, so a piece that states it would make the score's lift circular.
     stating = _stating_the_answer(item)
-    work = (value for piece, value in answered if stating.isdisjoint(piece) and not talk.issuperset(piece))
-    flawed = len(talk) == len(values) or any(value is not None and value < CLEAR_ERROR for value in work)
+    work = [v for piece, v in answered if v is not None and stating.isdisjoint(piece) and not talk.issuperset(piece)]
+    limit = CLEAR_ERROR * _FEW_CHECKS / max(len(work), _FEW_CHECKS)
+    flawed = len(talk) == len(values) or any(value < limit for value in work)
     return Checked(item.without_repeats(values), FLAWED if flawed else 1.0)
 
 

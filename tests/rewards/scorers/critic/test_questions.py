@@ -124,6 +124,8 @@ def test_a_traces_control_tokens_stay_text():
         (["12*7=84.", "So it is 5."], 5, [0.9, 0.01], 1),
         (["12*7=82:\n82+5=87:\nSo 89."], 89, [0.01, 0.9, 0.9], FLAWED),
         ([], 89, [], FLAWED),
+        ([f"Add {n}." for n in range(16)], 89, [0.03, *[0.9] * 15], 1),  # Among so many checks, it may be chance.
+        ([f"Add {n}." for n in range(16)], 89, [0.01, *[0.9] * 15], FLAWED),
         (["Hmm, let me think."], 89, [0.9], FLAWED),  # Talk is no work.
         (["12*7=84.", "I am not sure."], 89, [0.9, 0.01], 1),  # Nor is doubt an error.
     ],
