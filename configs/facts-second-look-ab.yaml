@@ -1,4 +1,4 @@
-# Where a second look helps, does the auto gate spend its tokens better than the controls? See docs/results.md.
+# Where a second pass helps, does the auto gate spend its tokens better than the controls? See docs/results.md.
 # The controls' quantile gives them about as many tokens as `auto` takes.
 base: facts-second-look
 seeds: [0, 1, 2, 3, 4]

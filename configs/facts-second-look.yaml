@@ -1,4 +1,4 @@
-# The `facts` lab with a second look that helps by construction: in the warm-up, no fact is false after a cue.
+# The `facts` lab with a second pass that helps by construction: in the warm-up, no fact is false after a cue.
 model_name_or_path: generated:lab
 dataset_name: generated:facts
 system_prompt: null

@@ -1,5 +1,5 @@
 # Does paying by lift beat paying for the outcome, for a proper score alone, or for looking thoughtful?
-# Twenty-five runs of `lab`, two at a time. See docs/lab.md.
+# Twenty-five runs of `lab`, two at a time. See docs/reference/lab.md.
 base: lab
 seeds: [0, 1, 2, 3, 4]
 parallel: 2

@@ -1,4 +1,4 @@
-# Does the reward help a real model, and does a second look add to it? Twelve runs of one GPU each: see docs/gpu.md.
+# Does the reward help a real model, and does a second pass add to it? Twelve runs of one GPU each: see docs/gpu.md.
 base: qwen-lora-colocate
 seeds: [0, 1, 2]
 control: outcome

@@ -1,12 +1,6 @@
 """Lift, the gap, calibration, drift, checkpoints, A/B tests and reports."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from liftrl.rewards.base.lazy import lazy_exports
-
-__all__ = ["DriftCallback"]
-
-if TYPE_CHECKING:
-    from liftrl.eval.drift.callback import DriftCallback
-else:
-    __getattr__ = lazy_exports(__name__, {"DriftCallback": "drift.callback"})
+# The names in __init__.pyi are imported on first use, so that `liftrl audit` never pays for torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

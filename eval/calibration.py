@@ -8,6 +8,7 @@ of traces that state one, or use `brier_all`. Risk against coverage is not flatt
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import digamma
 
 from liftrl.eval.stats.intervals import Estimate, Interval, rate, rate_of_sums
 from liftrl.eval.stats.table import Floats, Indices
@@ -185,12 +186,7 @@ def aurc_of_counts(right_K: Floats, wrong_K: Floats) -> Floats:
     count_K = right_K + wrong_K
     before_K, errors_before_K = (np.cumsum(each_K, axis=-1) - each_K for each_K in (count_K, wrong_K))
     risk_K = wrong_K / np.where(count_K > 0, count_K, 1)
-    area_K = wrong_K + (errors_before_K - risk_K * before_K) * (_harmonic(before_K + count_K) - _harmonic(before_K))
+    reciprocals_K = digamma(before_K + count_K + 1) - digamma(before_K + 1)  # Σ 1/k over the level's traces.
+    area_K = wrong_K + (errors_before_K - risk_K * before_K) * reciprocals_K
     with np.errstate(invalid="ignore"):
         return np.asarray(area_K.sum(axis=-1) / count_K.sum(axis=-1))
-
-
-def _harmonic(count: Floats) -> Floats:
-    """1 + 1/2 + ... + 1/count, less a constant, for counts that need not be whole: digamma, without scipy."""
-    shifted = count + 6.5
-    return np.asarray(np.log(shifted) + 1 / (24 * shifted**2) - sum(1 / (count + k) for k in range(1, 7)))

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_tags_flag(parser)
     add("--base_model", metavar="MODEL", help="an adapter's base, if it has moved or the run does not name it")
     add("--model_revision", metavar="NAME", help="of a hub base (default: the run's)")
-    add("--trust_remote_code", action="store_true")
+    add("--trust_remote_code", action="store_true", help="as in transformers; it is never taken from a run")
 
 
 def run(args: argparse.Namespace) -> int:

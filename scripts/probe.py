@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace a probe.json that is there")
     add("--max_traces", type=count, default=2000, metavar="N", help="a random choice of this many (default: 2000)")
     add("--max_tokens", type=count, default=4096, metavar="N", help="read of each completion (default: 4096)")
-    add("--seed", type=flags.at_least(0), default=0, metavar="N")
+    add("--seed", type=flags.at_least(0), default=0, metavar="N", help="default: 0")
     flags.add_model_flags(parser)
     add_trace_flags(parser)
     add_judge_flags(parser)

@@ -61,21 +61,21 @@ def json_object(word: str) -> dict[str, Any]:
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
-    add("--base_model", metavar="MODEL", help="the model that training started from, if the run does not name it")
+    add("--base_model", metavar="MODEL", help="the start model (default: from run.json, the adapter or the model card)")
     add("--model_revision", metavar="NAME", help="of a hub model (default: the run's)")
-    add("--trust_remote_code", action="store_true")
-    add("--chat_template_kwargs", type=json_object, metavar="JSON", help="default: the run's")
+    add("--trust_remote_code", action="store_true", help="as in transformers; it is never taken from a run")
+    add("--chat_template_kwargs", type=json_object, metavar="JSON", help="for the chat template (default: the run's)")
     add("--plain_prompts", action="store_true", help="give text prompts to the model as they are, not as a user turn")
 
 
 def add_source_flags(group: "argparse._ArgumentGroup") -> None:
     """How to read the problems, wherever they are named."""
     add = group.add_argument
-    add("--dataset_config", metavar="NAME")
-    add("--dataset_split", metavar="NAME")
+    add("--dataset_config", metavar="NAME", help="of a hub data set")
+    add("--dataset_split", metavar="NAME", help="of a hub data set or a folder, or a workbook's sheet")
     add("--encoding", metavar="NAME", help="of a file of problems, such as cp1251 (default: detected)")
     for role in _COLUMNS:
-        add(f"--{role}_column", metavar="NAME")
+        add(f"--{role}_column", metavar="NAME", help="if it does not have a usual name")
 
 
 def add_correctness_flags(parser: argparse.ArgumentParser) -> None:
@@ -97,7 +97,7 @@ def add_sampling_flags(parser: argparse.ArgumentParser) -> None:
     add("--dataset_name", metavar="SOURCE", help="a file, hub data set or benchmark (default: the run's held-out ones)")
     add_source_flags(problems)
     add("--max_problems", type=at_least(1), metavar="N", help="use a fixed random choice of this many")
-    add("--system_prompt", metavar="TEXT", help="for prompts without one: 'default' asks for liftrl's format; 'none'")
+    add("--system_prompt", metavar="TEXT", help="or 'default' for liftrl's format, or 'none' (default: the run's)")
 
     sampling = parser.add_argument_group("sampling", "Defaults are those of the run's own evaluations, where known.")
     add = sampling.add_argument
@@ -107,9 +107,9 @@ def add_sampling_flags(parser: argparse.ArgumentParser) -> None:
     add("--top_k", type=at_least(0), metavar="K", help="0 turns it off")
     add("--min_p", type=share, metavar="P", help="0 turns it off")
     add("--repetition_penalty", type=above_zero(), metavar="R", help="1 turns it off")
-    add("--seed", type=at_least(0), metavar="N", help="(else 0)")
-    add("--backend", choices=("transformers", "vllm"), default="transformers")
-    add("--batch_size", type=at_least(1), default=32, metavar="N", help="samples at once, with transformers")
+    add("--seed", type=at_least(0), metavar="N", help="of the sampling (else 0)")
+    add("--backend", choices=("transformers", "vllm"), default="transformers", help="default: transformers")
+    add("--batch_size", type=at_least(1), default=32, metavar="N", help="with transformers (default: 32)")
     add("--vllm_args", type=json_object, metavar="JSON", help='for vllm.LLM, such as {"tensor_parallel_size": 2}')
 
 

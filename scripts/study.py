@@ -1,4 +1,4 @@
-"""`liftrl study`: test whether a second look helps a model, before training on it."""
+"""`liftrl study`: test whether a second pass helps a model, before training on it."""
 
 import argparse
 from pathlib import Path
@@ -16,9 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace a finished study, or an unfinished one with other settings")
     add("--cues", nargs="+", metavar="CUE", help="names of built-in cues, or your own text (default: all built-in)")
     add("--style", choices=("continue", "turn", "rewind"), action="append", help="default: continue; can be repeated")
-    add("--entropy_over", choices=("both", "thinking", "answer"), default="both")
+    add(
+        "--entropy_over",
+        choices=("both", "thinking", "answer"),
+        default="both",
+        help="whose entropy counts (default: both)",
+    )
     add("--temperature", type=flags.at_least(0, float), metavar="T", help="default: the run's, else 1")
-    add("--second_max_tokens", type=flags.at_least(1), metavar="N", help="default: --max_tokens")
+    add("--second_max_tokens", type=flags.at_least(1), metavar="N", help="of a second pass (default: --max_tokens)")
     flags.add_sampling_flags(parser)
 
 

@@ -52,10 +52,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a further set of problems",
     )
     add("--watch", action="store_true", help="wait for new checkpoints until the run ends")
-    add("--poll_seconds", type=fraction, default=30, metavar="S", help="between looks, with --watch")
+    add("--poll_seconds", type=fraction, default=30, metavar="S", help="with --watch (default: 30)")
     add("--lift_reference", "--lift-reference", choices=("evidence", "baseline", "paper"), help="default: the run's")
     add("--aha_thresholds", type=fraction, nargs=3, default=(), metavar="DELTA", help="default: 0.13 0.13 0")
-    add("--report_to", choices=("wandb", "none"), default="wandb", help="W&B is offline without a login")
+    add("--report_to", choices=("wandb", "none"), default="wandb", help="default: wandb, offline if need be")
     flags.add_sampling_flags(parser)
     add_judge_flags(parser, sample=True)
 

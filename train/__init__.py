@@ -1,22 +1,6 @@
 """Problems, sampling, the gate, the rollout hook, credit and run config."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from liftrl.rewards.base.lazy import lazy_exports
-
-__all__ = ["SYSTEM_PROMPT", "LiftGRPOTrainer", "Reconsider", "default_system_prompt"]
-
-if TYPE_CHECKING:
-    from liftrl.train.prompts import SYSTEM_PROMPT, default_system_prompt
-    from liftrl.train.reconsider.hook import Reconsider
-    from liftrl.train.trainer import LiftGRPOTrainer
-else:
-    __getattr__ = lazy_exports(
-        __name__,
-        {
-            "LiftGRPOTrainer": "trainer",
-            "Reconsider": "reconsider.hook",
-            "SYSTEM_PROMPT": "prompts",
-            "default_system_prompt": "prompts",
-        },
-    )
+# The names in __init__.pyi are imported on first use, so that `liftrl audit` never pays for torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -19,7 +19,7 @@ class Gate:
     """What the hook did with the sampled rollouts."""
 
     mode: str
-    rate: float  # The share that got a second look.
+    rate: float  # The share that got a second pass.
     no_room_rate: float  # The share that were chosen, and had no tokens left for one.
     looks: int
     mended: int

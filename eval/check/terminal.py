@@ -57,7 +57,7 @@ def _gate(gate: Gate | None) -> str:
     if gate is None:
         return "The gate is off: no rollout gets a second pass."
     done = (
-        f"gave {gate.rate:.0%} of rollouts a second look, for {gate.extra_tokens:.0%} more tokens. Of those "
+        f"gave {gate.rate:.0%} of rollouts a second pass, for {gate.extra_tokens:.0%} more tokens. Of those "
         f"{gate.looks}, {gate.mended} were mended and {gate.broken} broken."
     )
     if gate.mode != "auto":

@@ -24,14 +24,14 @@ from liftrl.eval.runs.evaluation import (
     Sampling,
     describe,
     label_and_score,
-    read_anew,
+    regrade,
     sample_and_grade,
 )
 from liftrl.eval.runs.false_steps import step_checker
 from liftrl.eval.runs.files import set_folder, stored_sets
 from liftrl.eval.runs.held_out import keep_held_out, trained_on
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.options import require
+from liftrl.rewards.base.options import Count, NotNegative, UpToOne, fit, require
 from liftrl.rewards.base.secret_arguments import keep_secrets
 from liftrl.rewards.grading import Verifier, grade
 from liftrl.rewards.judge import JudgeError
@@ -103,23 +103,19 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         if name is not None:
             check_set_names([name], "DriftCallback")
             logging.getLogger("transformers.trainer_callback").addFilter(_is_not_about_a_second_callback)
-        for key, count in (("every", every), ("samples", samples), ("max_tokens", max_tokens)):
-            if count is not None or key != "max_tokens":
-                require(isinstance(count, int) and count > 0, f"drift.{key}", count, "a whole number above 0")
-        require(temperature is None or temperature >= 0, "drift.temperature", temperature, "0 or more")
+        fit(temperature, NotNegative | None, "drift.temperature")
         wanted = " or ".join(LIFT_REFERENCES)
         require(lift_reference in (None, *LIFT_REFERENCES), "drift.lift_reference", lift_reference, wanted)
-        require(right_at is None or 0 < right_at <= 1, "right_at", right_at, "above 0, and 1 at most")
         by_rules = labeller is None or type(labeller) is RuleLabeller
         check_judge_sample(judge_sample, "drift.judge_sample", "labeller=Judge(...)" if by_rules else None)
         self._source = HeldOutSource(problems, system_prompt, answer_column)
-        self._correctness, self._right_at = correctness, right_at
+        self._correctness, self._right_at = correctness, fit(right_at, UpToOne | None, "right_at")
         self._name = name
         self._place = 0  # Among the trainer's sets. The first also speaks for the run as a whole.
-        self._every = every
-        self._samples = samples
+        self._every: int = fit(every, Count, "drift.every")
+        self._samples: int = fit(samples, Count, "drift.samples")
         self._temperature = temperature
-        self._max_tokens = max_tokens
+        self._max_tokens: int | None = fit(max_tokens, Count | None, "drift.max_tokens")
         self._seed = seed
         self._labeller = labeller or RuleLabeller()
         self._judge_sample = judge_sample
@@ -263,7 +259,7 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
                 f"The checkpoint's drift{self._for_set} was measured with other settings, and cannot be compared: "
                 f"{'; '.join(changes)}. Restore them, or resume without DriftCallback and use `liftrl track`."
             )
-        if log.outdated() and (baseline := read_anew(log.baseline, self._problems)) != log.baseline:
+        if log.outdated() and (baseline := regrade(log.baseline, self._problems)) != log.baseline:
             log.baseline = baseline
             text = (
                 "This version of liftrl reads some of the baseline's traces otherwise than the one that began the run. "

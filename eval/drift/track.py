@@ -13,7 +13,7 @@ from liftrl.eval.drift.wandb_log import headline, log_drift, section
 from liftrl.eval.drift.warnings import say
 from liftrl.eval.runs.backend import Backend
 from liftrl.eval.runs.checkpoints import Checkpoint
-from liftrl.eval.runs.evaluation import Problem, Sampling, describe, evaluate, label_again, read_anew
+from liftrl.eval.runs.evaluation import Problem, Sampling, describe, evaluate, label_again, regrade
 from liftrl.eval.runs.files import (
     EvaluatedSample,
     read_drift,
@@ -91,14 +91,14 @@ class Tracker:
         for series, earlier in self._logs.items():
             folder, problems = self._folder(series), self._problems[series.name]
             stored = (read_traces(folder, step) for step in earlier.outdated())
-            outdated = any(read_anew(traces, problems) != traces for traces in stored)
+            outdated = any(regrade(traces, problems) != traces for traces in stored)
             if not outdated and not any(row["unlabelled"] for row in earlier.rows):
                 continue
             log = DriftLog(earlier.settings)
             for row in earlier.rows:
                 traces = read_traces(folder, row["step"])
                 if outdated and row["step"] in earlier.outdated():
-                    traces = read_anew(traces, problems)
+                    traces = regrade(traces, problems)
                 history = () if self._place(series) else histories.get(row["step"], ())
                 log.add(label_again(traces, problems, self.labeller), history)[0]["checkpoint"] = row["checkpoint"]
             if outdated:

@@ -138,7 +138,7 @@ def _second_look(look: SecondLook | None) -> list[str]:
         return []
     ranges = (f"above {max(low, 0):.3g}" + (f" and up to {high:.3g}" if high else "") for low, high in look.ranges)
     return [
-        "## The second look",
+        "## The second pass",
         f"At the end of training, a reply whose mean token entropy was {', or '.join(ranges)} nats got a cue and a "
         "second pass. `liftrl generate` does the same, and plain sampling does not. The cue:",
         _block("\n".join(look.cues)),

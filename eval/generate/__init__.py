@@ -1,4 +1,4 @@
-"""Answering problems with a saved model: a confidence for each, a second look, a vote and abstention."""
+"""Answering problems with a saved model: a confidence for each, a second pass, a vote and abstention."""
 
 from liftrl.eval.generate.run import generate
 

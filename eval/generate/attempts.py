@@ -1,4 +1,4 @@
-"""Sampling a batch of problems, with a second look where the gate opens."""
+"""Sampling a batch of problems, with a second pass where the gate opens."""
 
 import random
 import re

@@ -74,7 +74,7 @@ def _second_look(options: Options, profile: Profile) -> SecondLook | None:
     if options.gate is None and profile.run_gate and options.target_error and not options.fit_on:
         logger.warning(
             "The run's gate is left shut, because the held-out samples that --target_error is fitted on had no "
-            "second look. To have both, give --fit_on."
+            "second pass. To have both, give --fit_on."
         )
         return None
     if options.gate is None or options.gate == "off":

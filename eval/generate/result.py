@@ -38,7 +38,7 @@ class Generated:
             if error.value is not None:
                 lines.append([label, show(error.value, PERCENT), _interval(error)])
         if looked := sum(attempt["second_pass"] is not None for attempt in attempts):
-            lines.append(["samples with a second look", show(looked / len(attempts), PERCENT), ""])
+            lines.append(["samples with a second pass", show(looked / len(attempts), PERCENT), ""])
         lines.append(["tokens per problem", f"{sum(attempt['tokens'] for attempt in attempts) / len(rows):,.1f}", ""])
         return paragraphs(table(lines, "<><"), *map(wrap, self.notes))
 
@@ -61,7 +61,7 @@ class Generated:
         if cut_off := sum(attempt["cut_off"] for attempt in attempts):
             notes.append(f"{cut_off:,} of {len(attempts):,} samples ran into --max_tokens.")
         if no_room := sum(attempt["cue"] is not None and attempt["second_pass"] is None for attempt in attempts):
-            notes.append(f"{no_room:,} of {len(attempts):,} samples had no room in the context for their second look.")
+            notes.append(f"{no_room:,} of {len(attempts):,} samples had no room in the context for their second pass.")
         if ungraded := sum(row["answer"] is not None and row["correct"] is None for row in rows):
             notes.append(f"{ungraded:,} of {len(rows):,} rows have a gold answer that cannot be read, and no verdict.")
         return notes

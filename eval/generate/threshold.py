@@ -88,7 +88,7 @@ def held_out_outcomes(model: SavedModel, plan: Plan) -> list[Outcome]:
         f"the filters {held_out.filters}" if held_out.filters else "no filters": plan.filters != held_out.filters,
         "other grading": plan.whole_replies != (profile.correctness not in (None, ANSWER))
         or (plan.verifier or profile).right_at != profile.right_at,
-        "no second look": plan.second_look is not None,
+        "no second pass": plan.second_look is not None,
         "the run's own prompt": plan.prompting != profile.prompting_or_default,
     }
     if unlike := [name for name, differs in differences.items() if differs]:

@@ -260,7 +260,7 @@ def label_again(
     return [labelled(row) if row.unlabelled else row for row in rows]
 
 
-def read_anew(rows: Sequence[EvaluatedSample], problems: Sequence[Problem]) -> list[EvaluatedSample]:
+def regrade(rows: Sequence[EvaluatedSample], problems: Sequence[Problem]) -> list[EvaluatedSample]:
     """Stored rows as this version's parser, checkers and rules read them.
 
     A judge's labels and a correctness function's verdicts are kept.

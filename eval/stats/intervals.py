@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from liftrl.eval.stats.table import Floats, Indices
 
@@ -46,16 +47,8 @@ class Rate:
 
 
 def t_quantile(degrees: float) -> float:
-    """The 97.5th percentile of Student's t, by Fisher's expansion: importing scipy takes longer than an audit."""
-    if degrees < 3:
-        return 12.7062 if degrees < 2 else 4.3027
-    terms = (
-        (Z**3 + Z) / 4,
-        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
-        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
-        (79 * Z**9 + 776 * Z**7 + 1482 * Z**5 - 1920 * Z**3 - 945 * Z) / 92160,
-    )
-    return Z + sum(term / degrees**power for power, term in enumerate(terms, start=1))
+    """The 97.5th percentile of Student's t."""
+    return float(stdtrit(max(degrees, 1), 0.975))
 
 
 def wilson(mean: float, size: float) -> Interval:

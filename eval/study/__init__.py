@@ -1,1 +1,1 @@
-"""Whether a second look would help a model, before training on it."""
+"""Whether a second pass would help a model, before training on it."""

@@ -1,4 +1,4 @@
-"""A reconsideration study: would a second look help this model, and under which gate?"""
+"""A reconsideration study: would a second pass help this model, and under which gate?"""
 
 import inspect
 import os

@@ -1,4 +1,4 @@
-"""What a second look gains, by entropy and cue, against the controls.
+"""What a second pass gains, by entropy and cue, against the controls.
 
 Every first pass gets every cue in every style, so each policy is a choice among the same outcomes and all comparisons
 are paired. A "fresh sample" for a first pass is the mean over its problem's other first passes.
@@ -176,7 +176,7 @@ def _policy(name: str, arm: Arm | None, outcomes: Outcomes, second: Attempts, ch
 
 
 def _flips(first_PS: Floats, second_PS: Floats, chance_PS: Floats) -> dict[str, float | None]:
-    """As shares of the rollouts that get a second look."""
+    """As shares of the rollouts that get a second pass."""
     looks = float(chance_PS.sum())
     flips = {"wrong_to_right": (1 - first_PS) * second_PS, "right_to_wrong": first_PS * (1 - second_PS)}
     return {name: float((chance_PS * each).sum()) / looks if looks else None for name, each in flips.items()}

@@ -43,7 +43,7 @@ def study_text(result: Row) -> str:
     return paragraphs(
         policies,
         bins,
-        wrap(f"W→R and R→W are wrong to right and right to wrong, of the rollouts given a second look. {LEGEND}"),
+        wrap(f"W→R and R→W are wrong to right and right to wrong, of the rollouts given a second pass. {LEGEND}"),
         *(wrap(f"Warning: {text}") for text in result["warnings"]),
         wrap(recommendation["text"]),
         *([yaml.safe_dump(config, sort_keys=False).rstrip()] if recommendation["confirmation"] else []),

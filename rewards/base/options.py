@@ -7,7 +7,7 @@ import os
 import types
 import typing
 from collections.abc import Collection, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -17,6 +17,16 @@ Section = TypeVar("Section")
 _WORDS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 _NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text", type(None): "null"}
 _UNIONS = (types.UnionType, typing.Union)
+
+# Numbers with limits. The description ends the sentence "... but must be".
+Count = Annotated[int, msgspec.Meta(ge=1, description="at least 1")]
+CountOrZero = Annotated[int, msgspec.Meta(ge=0, description="0 or more")]
+Positive = Annotated[float, msgspec.Meta(gt=0, description="above 0")]
+NotNegative = Annotated[float, msgspec.Meta(ge=0, description="0 or more")]
+Probability = Annotated[float, msgspec.Meta(ge=0, le=1, description="from 0 to 1, such as 0.8")]
+Share = Annotated[float, msgspec.Meta(ge=0, lt=1, description="a share, such as 0.1")]
+PositiveShare = Annotated[float, msgspec.Meta(gt=0, lt=1, description="a share between 0 and 1, such as 0.1")]
+UpToOne = Annotated[float, msgspec.Meta(gt=0, le=1, description="above 0, and 1 at most")]
 
 
 def require(holds: bool, name: str, value: Any, wanted: str) -> None:
@@ -51,14 +61,26 @@ def fit(value: Any, hint: Any, name: str) -> Any:
     """`value` as the type `hint`: a list becomes a tuple, 1 becomes 1.0, and "yes" becomes True."""
     # msgspec takes one kind of text or number to a union, so the options are tried in turn.
     for option in typing.get_args(hint) if typing.get_origin(hint) in _UNIONS else (hint,):
+        plain = _without_limits(option)
         try:
-            fitted = msgspec.convert(_as_meant(value, option), option)
+            fitted = msgspec.convert(_as_meant(value, plain), plain)
         except msgspec.ValidationError:
             continue
-        numbers = fitted.values() if option == dict[str, float] else [fitted] * (option is float)
+        numbers = fitted.values() if plain == dict[str, float] else [fitted] * (plain is float)
         if all(map(math.isfinite, numbers)):
-            return fitted
+            return fitted if plain is option else _within_limits(fitted, option, name)
     raise InputError(f"{name} is {value!r}, but must be {_describe(hint)}.")
+
+
+def _without_limits(hint: Any) -> Any:
+    return typing.get_args(hint)[0] if typing.get_origin(hint) is Annotated else hint
+
+
+def _within_limits(number: float, hint: Any, name: str) -> Any:
+    try:
+        return msgspec.convert(number, hint)
+    except msgspec.ValidationError:
+        raise InputError(f"{name} is {number!r}, but must be {typing.get_args(hint)[1].description}.") from None
 
 
 def _as_meant(value: Any, hint: Any) -> Any:
@@ -78,6 +100,7 @@ def _as_meant(value: Any, hint: Any) -> Any:
 
 
 def _describe(hint: Any) -> str:
+    hint = _without_limits(hint)
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in _UNIONS:
         return " or ".join(map(_describe, arguments))

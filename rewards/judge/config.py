@@ -1,37 +1,52 @@
 """The judge's settings: a config file's `judge:` section."""
 
-import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.options import Count, CountOrZero, NotNegative, Positive, fit
 from liftrl.rewards.base.secrets import redact
 from liftrl.rewards.judge.rubric import VARIANTS
 
-_LEAST = {"concurrency": 1, "max_retries": 0, "max_tokens": 1, "max_outage_steps": 0}
+_NUMBERS = ("concurrency", "max_retries", "timeout", "max_tokens", "temperature", "max_outage_steps")
 
 
 @dataclass(frozen=True)
 class JudgeConfig:
-    """There is no field for the API key, because configs are written to run folders and to W&B."""
+    """The API key has no field, because configs are written to run folders and to W&B.
+
+    Args:
+        model: Required. Its name on the server.
+        base_url: An OpenAI-compatible server that takes a JSON schema.
+        api_key_env: The environment variable that holds the key, which is never stored or logged.
+        variant: The prompt's wording: `definitions` or `questions`.
+        concurrency: Requests in flight, in each process.
+        max_retries: After a time-out, a lost connection, 429 or 5xx. Each waits as `Retry-After` asks.
+        timeout: Seconds for each attempt, from connecting to the reply's last byte.
+        max_tokens: Of a reply; a thinking model needs more. It is sent as both `max_tokens` and
+            `max_completion_tokens`, or as the one that the server takes.
+        temperature: `null` sends none, for models that refuse one.
+        extra_body: Further request fields, such as `{"chat_template_kwargs": {"enable_thinking": false}}`.
+        cache_dir: Where replies are kept. `null` turns the cache off.
+        max_outage_steps: Training stops after more batches than this in a row without the judge.
+    """
 
     role: ClassVar[str] = "judge"  # What messages call these settings.
-    model: str = ""  # Required: the name that the server knows it by.
+    model: str = ""
     base_url: str = "http://127.0.0.1:8000/v1"
     api_key_env: str = "OPENAI_API_KEY"
-    variant: str = VARIANTS[0]  # The wording of the prompt.
-    concurrency: int = 8
-    max_retries: int = 4
-    timeout: float = 120.0  # Seconds, for each attempt.
-    max_tokens: int = 2048
-    temperature: float | None = 0.0  # None sends none, for models that refuse one.
-    # Further request fields, such as `chat_template_kwargs`. They may hold a key.
-    extra_body: Mapping[str, Any] | None = field(default=None, repr=False)
-    cache_dir: str | None = "~/.cache/liftrl/judge"  # None turns the cache off.
-    max_outage_steps: int = 10  # Training stops after more steps than this in a row without the judge.
+    variant: str = VARIANTS[0]
+    concurrency: Count = 8
+    max_retries: CountOrZero = 4
+    timeout: Positive = 120.0
+    max_tokens: Count = 2048
+    temperature: NotNegative | None = 0.0
+    extra_body: Mapping[str, Any] | None = field(default=None, repr=False)  # It may hold a key.
+    cache_dir: str | None = "~/.cache/liftrl/judge"
+    max_outage_steps: CountOrZero = 10
 
     def __post_init__(self) -> None:
         redact({"extra_body": self.extra_body, "base_url": self.base_url})  # Messages hide these secrets from now on.
@@ -44,22 +59,14 @@ class JudgeConfig:
             raise InputError(f"{role}.api_key_env must be the name of an environment variable, not the key in it.")
         if self.variant not in VARIANTS:
             raise InputError(f"{role}.variant is {self.variant!r}. Choose one of: {', '.join(VARIANTS)}.")
-        for name, least in _LEAST.items():
-            value = getattr(self, name)
-            if type(value) is not int or value < least:
-                raise InputError(f"{role}.{name} is {value!r}. Give a whole number, {least} or more.")
-        if not _is_number(self.timeout) or self.timeout <= 0:
-            raise InputError(f"{role}.timeout is {self.timeout!r}. Give a number of seconds above 0.")
-        if self.temperature is not None and (not _is_number(self.temperature) or self.temperature < 0):
-            raise InputError(f"{role}.temperature is {self.temperature!r}. Give a number, 0 or more, or null.")
+        for number in fields(self):
+            if number.name in _NUMBERS:
+                value = fit(getattr(self, number.name), number.type, f"{role}.{number.name}")
+                object.__setattr__(self, number.name, value)
         if self.extra_body is not None and not isinstance(self.extra_body, Mapping):
             raise InputError(f"{role}.extra_body is {self.extra_body!r}. Give a mapping of request fields.")
         if self.cache_dir is not None and (isinstance(self.cache_dir, int | float) or not self.cache_dir):
             raise InputError(f"{role}.cache_dir is {self.cache_dir!r}. Give a folder, or null for no cache.")
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _check_url(base_url: object, role: str) -> None:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.options import fit, require
+from liftrl.rewards.base.options import Count, fit
 from liftrl.rewards.checkers.gold import gold_texts
 from liftrl.rewards.parsing.tags import in_own_marks
 from liftrl.rewards.parsing.tokens import Decoder
@@ -33,10 +33,8 @@ class Progress:
 
     def __init__(self, model: str | None = None, segments: int = 8, batch_size: int = 16) -> None:
         self.model = fit(model, str | None, "progress.model")
-        self.segments = fit(segments, int, "progress.segments")
-        self.batch_size = fit(batch_size, int, "progress.batch_size")
-        for name in ("segments", "batch_size"):
-            require(getattr(self, name) > 0, f"progress.{name}", getattr(self, name), "at least 1")
+        self.segments = fit(segments, Count, "progress.segments")
+        self.batch_size = fit(batch_size, Count, "progress.batch_size")
         self._own: Policy | None = None
 
     def __getstate__(self) -> dict[str, Any]:

@@ -22,8 +22,10 @@ SPARE_WORDS = 55
 class References:
     """A scorer that gives 1 to the step that first states a fact, and 0 to a step that contradicts one.
 
-    `model` is an NLI model on the Hugging Face Hub or in a folder, which is loaded on first use, or "exact" to match
-    whole sentences with no model. `device` defaults to this process's GPU, if there is one.
+    Args:
+        model: A natural language inference (NLI) model with the labels `entailment` and `contradiction`, on the Hugging
+            Face Hub or in a folder; or `exact`, to match whole sentences with no model.
+        device: By default this process's GPU, or the CPU.
 
     >>> from liftrl.rewards.parsing.trace import parse_trace
     >>> from liftrl.rewards.records import Gold

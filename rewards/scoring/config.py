@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.options import check_types, fit, nearest, require
+from liftrl.rewards.base.options import NotNegative, UpToOne, check_types, fit, nearest, require
 from liftrl.rewards.grading import ANSWER, ENVIRONMENT
 from liftrl.rewards.parsing.tags import read_tags
 from liftrl.rewards.scoring.variants import CALIBRATION, VARIANTS, WITHOUT_SCORES
@@ -24,13 +24,13 @@ _OTHER_TERMS = ("outcome", CALIBRATION, "partial_credit", "hedge_penalty", "tota
 class RewardConfig:
     variant: str = "lift"
     correctness: Any = None  # A reward function, its name, "environment" or "answer".
-    right_at: float = 1.0
+    right_at: UpToOne = 1.0
     weights: str | dict[str, float] = "online"
     paid: tuple[str, ...] = ("knowledge_alignment", "self_awareness")
-    beta: float = 0.3
-    calibration_weight: float = PAPER_LIFT["confidence_calibration"]
-    hedge_penalty: float = 0.0
-    partial_credit: float = 0.0
+    beta: NotNegative = 0.3
+    calibration_weight: NotNegative = PAPER_LIFT["confidence_calibration"]
+    hedge_penalty: NotNegative = 0.0
+    partial_credit: NotNegative = 0.0
     alignment: Literal["equations", "references", "critic"] = "equations"
     references: dict[str, Any] | None = None
     critic: dict[str, Any] | None = field(default=None, repr=False)  # It may hold a key.
@@ -38,7 +38,7 @@ class RewardConfig:
     priors: dict[str, float] = field(default_factory=dict)
     step_credit: bool | Literal["shuffled"] = True
     confidence_rule: ConfidenceRule | None = None
-    confidence_loss_weight: float = 0.1
+    confidence_loss_weight: NotNegative = 0.1
     tags: Any = None  # A mapping from a part to its two marks. It becomes `Tags`, or None for the standard ones.
 
     def __post_init__(self) -> None:
@@ -49,7 +49,6 @@ class RewardConfig:
         wanted = f"a reward function, its name, {ENVIRONMENT} or {ANSWER}"
         graded = self.correctness is None or isinstance(self.correctness, str) or callable(self.correctness)
         require(graded, "reward.correctness", self.correctness, wanted)
-        require(0 < self.right_at <= 1, "reward.right_at", self.right_at, "above 0, and 1 at most")
         if self.variant not in VARIANTS:
             raise InputError(f"reward.variant is {self.variant!r}, which is unknown. {nearest(self.variant, VARIANTS)}")
         for name in self.paid:
@@ -73,8 +72,6 @@ class RewardConfig:
         for name in ("references", "critic"):
             if getattr(self, name) and self.alignment != name:
                 raise InputError(f"reward.{name} is set, but is not used. Set reward.alignment to {name}.")
-        for name in ("beta", "calibration_weight", "hedge_penalty", "partial_credit", "confidence_loss_weight"):
-            require(getattr(self, name) >= 0, f"reward.{name}", getattr(self, name), "0 or more")
         calibration = {"outcome": 0.0, "surface": 0.0, "brier": 1.0}.get(self.variant, self.calibration_weight)
         if calibration + self.hedge_penalty + self.partial_credit > 1:
             raise InputError(

@@ -34,26 +34,33 @@ class LiftReward:
 
         r = y · (1 + β · Σ w_b s_b) + w_calibration · (1 − (c − y)²)
 
-    But for `judge` and `answer_column`, the options are those of a config's `reward:` section.
+    Here y is 1 for a right answer, c is the stated confidence, and s_b and w_b are a behaviour's score and weight.
+    Apart from `judge` and `answer_column`, the options are the keys of a config's `reward:` section.
 
     Args:
-        judge: A `Judge` to take knowledge alignment from, in place of `alignment`.
-        answer_column: The column of the gold answer. By default `answer`, or `solution` where there is none.
-        correctness: What says whether an attempt is right, in place of the gold answer: any TRL reward function with
-            values from 0 to 1, or `environment` for the environment's `get_reward`.
-        right_at: The value of `correctness` from which an attempt counts as right.
+        judge: In Python only. A `Judge` to take knowledge alignment from, in place of `alignment`.
+        answer_column: In Python only. The gold answer's column. By default `answer`, or `solution` where there is none.
         variant: `lift`, `outcome`, `brier`, `surface`, or one that you registered.
-        alignment: What checks knowledge alignment: `equations`, `references` or `critic`.
-        references, critic: That scorer's options.
+        correctness: What says whether an attempt is right: any TRL reward function with values from 0 to 1,
+            `environment` for the environment's `get_reward`, or `answer`. By default the gold answer.
+        right_at: The value of `correctness` from which an attempt counts as right.
+        alignment: The scorer of knowledge alignment: `equations`, `critic` or `references`.
+        critic, references: That scorer's options.
         scorers: More scorers to pay: a list of names, or a mapping from a name to a function or to options.
-        weights: `online`, `paper`, the path of an `audit --json` file, or a mapping. Online weights learn only
-            from a trainer's training batches.
-        priors: Where online weights start. By default at 0.
-        paid: The behaviours in the sum.
-        beta, calibration_weight: β and w_calibration.
-        hedge_penalty: The most that repeated hedges can cost.
-        partial_credit: The most that progress on a puzzle can earn a wrong answer.
-        step_credit, confidence_rule, confidence_loss_weight: How `LiftGRPOTrainer` credits steps and confidence.
+        weights: `online` learns them from a trainer's batches. Fixed ones are `paper`, the path of an `audit --json`
+            file, or a mapping from names to lifts.
+        priors: A mapping from names to the values at which their online weights start. By default 0.
+        paid: The behaviours in the sum. Bare hedging is refused.
+        beta: β, the size of the process terms. In a config, a bare `beta` is TRL's KL coefficient and not this.
+        calibration_weight: w_calibration, the paper's lift. It is never learned. With `hedge_penalty` and
+            `partial_credit` it may add up to 1 at most, or a wrong answer could outrank a right one.
+        hedge_penalty: The most that repeated hedges cost, reached at five. The first is free.
+        partial_credit: The most that progress on a Rush Hour puzzle earns a wrong answer.
+        step_credit: Whether `LiftGRPOTrainer` credits each checked step. `shuffled` mixes the credits within a group,
+            as a control.
+        confidence_rule: How `LiftGRPOTrainer` teaches confidence: `regression`, `sampled` or `dcpo`. By default
+            `regression`, and `sampled` for a variant of your own.
+        confidence_loss_weight: The size of the `regression` loss.
         tags: Your own marks for `thinking`, `answer` or `confidence`, as in `{"answer": ["[[", "]]"]}`. A trainer's
             hook and drift callback take them from here.
 

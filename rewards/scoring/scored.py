@@ -133,7 +133,7 @@ class ScoredBatch:
 
 
 def change(rollout: Rollout, verdicts: Sequence[Verdict]) -> int | None:
-    """+1 where a second look mended the answer and −1 where it broke it. None without a look, or without a verdict."""
+    """+1 where a second pass mended the answer and −1 where it broke it. None without one, or without a verdict."""
     # A fresh sample takes the first one's place whatever it says. A second pass must give an answer to do so.
     earlier, last = verdicts[0].correct, verdicts[-1 if rollout.discarded else standing(verdicts)].correct
     return None if len(verdicts) == 1 or earlier is None or last is None else last - earlier

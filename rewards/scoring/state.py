@@ -22,7 +22,7 @@ def stored_state(trainer_state: Any, key: str) -> dict[str, Any]:
 
 
 def send_changes(trainer_state: Any, changes: Sequence[int | None]) -> None:
-    """Leave the verdicts on a batch's second looks for the gate, which never sees a gold answer.
+    """Leave the verdicts on a batch's second passes for the gate, which never sees a gold answer.
 
     They wait in the trainer's state, so a checkpoint between two batches loses nothing.
     """

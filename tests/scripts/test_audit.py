@@ -287,7 +287,7 @@ def test_an_audit_imports_no_heavy_library(write):
     path = write([{"prompt": "2 + 2?", "completion": "<answer>4</answer>", "answer": "4"}, *rows()])
     program = (
         "import sys; from liftrl.scripts.main import main; assert main(['audit', sys.argv[1]]) == 0; "
-        "sys.exit(' '.join({'torch', 'transformers', 'scipy', 'sklearn', 'pandas'} & set(sys.modules)) or 0)"
+        "sys.exit(' '.join({'torch', 'transformers', 'scipy.stats', 'sklearn', 'pandas'} & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -136,7 +136,7 @@ def test_a_warm_up_needs_no_gold_answer(home):
         ({"reward": {"correctness": "environment"}}, "Name it with environment_factory"),
         ({"reward": {}, "task": "math"}, "reward.correctness in a config"),
         ({"environment_factory": "verifier.Dor"}, "verifier.Dor, which cannot be imported"),
-        ({"environment_factory": "verifier.Door", "reconsider": {"quantile": 0.5}}, "cannot get a second look"),
+        ({"environment_factory": "verifier.Door", "reconsider": {"quantile": 0.5}}, "cannot get a second pass"),
         ({"tools": ["verifier.has_digit"], "warmup": {"steps": 1}}, "call no tools"),
         ({"tools": ["verifier.has_digit"]}, "The tool verifier.has_digit cannot be described"),
         ({"environment_factory": "verifier.has_digit"}, "is called with no arguments"),

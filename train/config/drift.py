@@ -6,13 +6,22 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.options import build_section, check_types, fit, require
+from liftrl.rewards.base.options import Count, NotNegative, build_section, check_types, fit, require
 from liftrl.train.config.sections import GeneratorConfig
 
 
 @dataclass(frozen=True)
 class SetConfig:
-    """One entry of `drift.sets`. The top-level keys of the same names describe the training set only."""
+    """One entry of `drift.sets`. The top-level keys of the same names describe the training set only.
+
+    Args:
+        dataset_name: Required. A file, a hub or benchmark name, or a generator.
+        dataset_config, dataset_split, benchmark, encoding, prompt_column, answer_column, solution_column, task: How to
+            read it, as for the training set.
+        generator: Changes to the `generator:` section, such as `{difficulty: hard}`. By default the next seed.
+        problems: The size of a fixed random choice of its problems. By default `drift.problems`.
+        max_tokens: The most tokens in a completion. By default `drift.max_tokens`.
+    """
 
     dataset_name: str = ""
     dataset_config: str | None = None
@@ -24,17 +33,26 @@ class SetConfig:
     solution_column: str | None = None
     task: str | None = None
     generator: dict[str, Any] | None = None
-    problems: int | None = None
-    max_tokens: int | None = None
+    problems: Count | None = None
+    max_tokens: Count | None = None
 
 
 @dataclass(frozen=True)
 class DriftConfig:
-    problems: int = 200
-    every: int = 50
-    samples: int = 4
-    temperature: float | None = None
-    max_tokens: int | None = None
+    """The `drift:` section.
+
+    Args:
+        problems: How many problems to hold out.
+        labeller: `rules`, or `judge` for the `judge:` section's model.
+        sets: More sets to evaluate on: a mapping from each name to a source of problems, or to its settings.
+        every, samples, temperature, max_tokens, seed, judge_sample, lift_reference: As for `DriftCallback`.
+    """
+
+    problems: Count = 200
+    every: Count = 50
+    samples: Count = 4
+    temperature: NotNegative | None = None
+    max_tokens: Count | None = None
     seed: int = 0
     labeller: Literal["rules", "judge"] = "rules"
     lift_reference: Literal["evidence", "baseline", "paper"] = "evidence"
@@ -43,8 +61,6 @@ class DriftConfig:
 
     def __post_init__(self) -> None:
         check_types(self, "drift")
-        _check_counts(self, "drift", "problems", "every", "samples", "max_tokens")
-        require((self.temperature or 0) >= 0, "drift.temperature", self.temperature, "0 or more")
         check_judge_sample(
             self.judge_sample, "drift.judge_sample", None if self.labeller == "judge" else "drift.labeller"
         )
@@ -85,12 +101,5 @@ def _set(given: Any, place: str) -> SetConfig:
     config = build_section(SetConfig, place, settings)
     check_types(config, place)
     require(bool(config.dataset_name), f"{place}.dataset_name", None, "a file, a hub data set or a benchmark's name")
-    _check_counts(config, place, "problems", "max_tokens")
     build_section(GeneratorConfig, f"{place}.generator", config.generator or {})
     return config
-
-
-def _check_counts(section: Any, place: str, *names: str) -> None:
-    for name in names:
-        value = getattr(section, name)
-        require(value is None or value > 0, f"{place}.{name}", value, "at least 1")

@@ -185,7 +185,7 @@ def _build(given: Mapping[str, Any], folder: Path) -> RunConfig:
         if name == "reward":
             settings = {**(settings or {}), "tags": stored_tags(values)}
         if name == "reconsider" and episodes and not settings:
-            logger.info("An episode with tools gets no second look, so reconsider.mode is off.")
+            logger.info("An episode with tools gets no second pass, so reconsider.mode is off.")
             settings = {"mode": "off"}
         if settings or name != "judge":
             sections[name] = build_section(kind, name, settings or {})
@@ -253,7 +253,7 @@ def _check_grading(config: RunConfig) -> None:
         )
     if episodes and config.reconsider.mode != "off":
         raise InputError(
-            "An episode with `tools` or an `environment_factory` cannot get a second look. Set reconsider.mode to off."
+            "An episode with `tools` or an `environment_factory` cannot get a second pass. Set reconsider.mode to off."
         )
 
 

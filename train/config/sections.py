@@ -3,13 +3,30 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from liftrl.rewards.base.options import check_types, require
+from liftrl.rewards.base.options import Count, CountOrZero, Positive, Share, check_types, require
 from liftrl.train.prompts import SYSTEM_PROMPT
 
 
 @dataclass(frozen=True)
 class DataConfig:
-    """These keys stand at the top of a config, beside TRL's."""
+    """These keys stand at the top of a config, beside TRL's.
+
+    Args:
+        dataset_name: Required. A file, a folder, a hub data set, a benchmark's name, or `generated:` and one of
+            `arithmetic`, `facts`, `safes`, `sums`, `rush_hour` and `pictures`.
+        dataset_config, dataset_train_split: Which part of it to train on.
+        eval_dataset_name, dataset_test_split: Where held-out problems come from. With neither, they are split off the
+            training set, half of it at most.
+        benchmark: The benchmark whose columns a local copy has.
+        encoding: Of the data sets' text files, such as `cp1252`. By default it is detected.
+        prompt_column, answer_column, solution_column: For columns that do not have one of the usual names.
+        task: One checker for all rows. By default each row's `task` or gold answer picks one.
+        system_prompt: By default it asks for thinking, an answer and a confidence, in tags. `null` gives none. A row's
+            own is kept. Where the chat template has no system turn, it goes at the head of the user's.
+        prompt_template: Plain text with `{prompt}` in it, in place of the chat template and the system prompt.
+        processor_kwargs: For a vision-language model's processor, such as its image size. `track`, `study` and `probe`
+            take them from the run. vLLM does not get them.
+    """
 
     dataset_name: str = ""
     dataset_config: str | None = None
@@ -36,28 +53,45 @@ class DataConfig:
 
 @dataclass(frozen=True)
 class GeneratorConfig:
-    count: int = 2000
+    """The `generator:` section, for a `generated:` data set.
+
+    Args:
+        count: How many problems to make.
+        seed: Of the problems.
+        unanswerable: For `arithmetic`: the share of problems that lack a number.
+        shortcuts: For `facts`: the share of the warm-up's traces that say "Clearly I know this one." and guess.
+        second_looks: For `facts`: the share of the warm-up's traces that have a cue, after which no fact is false.
+        difficulty: For `rush_hour`: `easy`, `medium` or `hard`.
+    """
+
+    count: Count = 2000
     seed: int = 0
-    unanswerable: float = 0.0
-    shortcuts: float = 0.0
-    second_looks: float = 0.0
+    unanswerable: Share = 0.0
+    shortcuts: Share = 0.0
+    second_looks: Share = 0.0
     difficulty: Literal["easy", "medium", "hard"] | None = None
 
     def __post_init__(self) -> None:
         check_types(self, "generator")
-        require(self.count > 0, "generator.count", self.count, "at least 1")
-        for name in ("unanswerable", "shortcuts", "second_looks"):
-            require(0 <= getattr(self, name) < 1, f"generator.{name}", getattr(self, name), "a share, such as 0.1")
 
 
 @dataclass(frozen=True)
 class WarmupConfig:
-    steps: int = 0
-    batch_size: int = 8
-    learning_rate: float = 2e-4
+    """The `warmup:` section: supervised training on the trace format, before GRPO.
+
+    Args:
+        steps: 0 skips the warm-up.
+        batch_size, learning_rate, seed: The warm-up's own.
+        template: Text with `{answer}`, `{confidence}` and perhaps `{solution}`, to teach in place of the tags.
+        max_tokens: Of the start model's own replies, where they are sampled. By default `max_completion_length`.
+    """
+
+    steps: CountOrZero = 0
+    batch_size: Count = 8
+    learning_rate: Positive = 2e-4
     seed: int = 0
     template: str | None = None
-    max_tokens: int | None = None  # Of the start model's own replies. By default, max_completion_length.
+    max_tokens: Count | None = None
 
     def __post_init__(self) -> None:
         check_types(self, "warmup")
@@ -68,7 +102,3 @@ class WarmupConfig:
                 self.template,
                 f"text with {part} in it",
             )
-        require(self.steps >= 0, "warmup.steps", self.steps, "0 or more")
-        require(self.max_tokens is None or self.max_tokens > 0, "warmup.max_tokens", self.max_tokens, "at least 1")
-        require(self.batch_size > 0, "warmup.batch_size", self.batch_size, "at least 1")
-        require(self.learning_rate > 0, "warmup.learning_rate", self.learning_rate, "above 0")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from liftrl.rewards.base.options import check_types, require
+from liftrl.rewards.base.options import Count, PositiveShare, Probability, Share, check_types, require
 from liftrl.train.reconsider.styles import Style
 
 Mode = Literal["entropy", "auto", "random", "resample", "always", "off"]
@@ -17,27 +17,21 @@ class ReconsiderConfig:
     cue: str | tuple[str, ...] = "reconsider"
     style: Style = "continue"
     entropy_over: Literal["both", "thinking", "answer"] = "both"
-    quantile: float | None = None
-    upper_quantile: float | None = None
+    quantile: Probability | None = None
+    upper_quantile: Probability | None = None
     threshold: float | None = None
     upper_threshold: float | None = None
-    buffer_size: int = 512
-    max_tokens: int | None = None
-    min_gain: float = 0.05
-    explore: float = 0.03
+    buffer_size: Count = 512
+    max_tokens: Count | None = None
+    min_gain: Share = 0.05
+    explore: PositiveShare = 0.03
 
     def __post_init__(self) -> None:
         check_types(self, "reconsider")
         object.__setattr__(self, "mode", self.mode or ("entropy" if self.fixed_gate_keys else "auto"))
-        require(0 <= self.lower_quantile <= 1, "reconsider.quantile", self.quantile, "from 0 to 1, such as 0.8")
         for name, lower in (("upper_quantile", self.lower_quantile), ("upper_threshold", self.threshold or 0.0)):
             upper = getattr(self, name)
             require(upper is None or upper > lower, f"reconsider.{name}", upper, f"above the lower bound, {lower}")
-        require((self.upper_quantile or 0) <= 1, "reconsider.upper_quantile", self.upper_quantile, "1 at most")
-        require(self.buffer_size > 0, "reconsider.buffer_size", self.buffer_size, "at least 1")
-        require(self.max_tokens is None or self.max_tokens > 0, "reconsider.max_tokens", self.max_tokens, "at least 1")
-        require(0 <= self.min_gain < 1, "reconsider.min_gain", self.min_gain, "a share, such as 0.05")
-        require(0 < self.explore < 1, "reconsider.explore", self.explore, "a share above 0, such as 0.03")
         require(bool(self.cues) and all(map(str.strip, self.cues)), "reconsider.cue", self.cue, "a cue's name or text")
 
     @property

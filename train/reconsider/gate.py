@@ -1,4 +1,4 @@
-"""Which rollouts are uncertain enough to get a second look."""
+"""Which rollouts are uncertain enough to get a second pass."""
 
 import math
 import random
@@ -28,7 +28,7 @@ def mean_entropy(read: Pass, sample: Sample, over: Literal["both", "thinking", "
 
 
 class Gate:
-    """Chooses a batch's second looks, from the entropies of the latest first passes and from what looks have gained."""
+    """Chooses a batch's second passes, from the latest first passes' entropies and what earlier ones gained."""
 
     def __init__(self, config: ReconsiderConfig, state: Mapping[str, Any]) -> None:
         self._config = config
@@ -63,7 +63,7 @@ class Gate:
         )
 
     def ranges(self) -> list[tuple[float, float]]:
-        """The entropies (low, high] that get a second look."""
+        """The entropies (low, high] that get a second pass."""
         config = self._config
         if config.mode == "auto":
             edges = self.edges

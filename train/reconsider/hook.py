@@ -60,12 +60,15 @@ class Reconsider:
         cue: `reconsider`, `verify`, `another_way`, your own text, or a list to draw from.
         style: `continue` goes on in the same reply; `turn` opens a new user turn; `rewind` goes back to before the
             step with the highest entropy.
-        entropy_over: `both`, `thinking` or `answer`.
-        quantile, upper_quantile, buffer_size: The gate, as quantiles of the latest first-pass entropies.
-        threshold, upper_threshold: The gate in nats, in place of the quantiles.
-        max_tokens: A budget of its own for the second pass. By default both share `max_completion_length`.
-        min_gain, explore: For `auto`: the net share of answers that a second pass as long as the first must mend, and
-            the share of rollouts that get one whatever the gate says.
+        entropy_over: The tokens whose entropy counts: `both`, `thinking` or `answer`. A rollout without that part is
+            measured whole.
+        quantile: For the fixed gate: rollouts above this quantile of entropy get a second pass. By default 0.8.
+        threshold: The fixed gate in nats, in place of the quantile.
+        upper_quantile, upper_threshold: Make the fixed gate a band, to skip rollouts that are beyond rescue.
+        buffer_size: How many of the latest first passes the quantiles are taken from, the current batch included.
+        max_tokens: A limit of its own for the second pass. By default both passes share `max_completion_length`.
+        min_gain: For `auto`: the net share of answers that a second pass as long as the first must mend.
+        explore: For `auto`: the share of rollouts that are sampled again whatever the gate says.
 
     Example:
         >>> hook = Reconsider(quantile=0.7, upper_quantile=0.9, cue="verify")

@@ -1,4 +1,4 @@
-"""What second looks have lately gained and cost, in each fifth of entropy."""
+"""What second passes have lately gained and cost, in each fifth of entropy."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ _HALF_LIFE_BATCHES, _HALF_LIFE_ROLLOUTS, _WINDOW = 50, 4096, 128
 
 @dataclass(frozen=True)
 class Look:
-    """A second look whose verdict is still to come."""
+    """A second pass whose verdict is still to come."""
 
     row: int  # In the batch of all ranks.
     bin: int

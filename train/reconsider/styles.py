@@ -1,4 +1,4 @@
-"""A second look at a sample: the cue, and what the model makes of it."""
+"""A second pass: the cue, and what the model makes of it."""
 
 import bisect
 from collections.abc import Sequence

@@ -114,7 +114,7 @@ def reconsideration_sections(first_column: str, logs: Mapping[str, Sequence[Row]
     if not any(log.get("reconsider/gate_rate") for found in logs.values() for log in found):
         return []
     intro = (
-        "What a second look did to the training rollouts that got one. They are mostly unlucky draws, so even "
+        "What a second pass did to the training rollouts that got one. They are mostly unlucky draws, so even "
         "a useless cue shows a gain here. Only a resample control, or liftrl study, shows whether the cue helps."
     )
     columns = [first_column, "Gated", "Wrong → right", "Right → wrong", "Net (points)", "Extra tokens per rollout"]

@@ -16,7 +16,7 @@ from liftrl.train.reconsider.gate import open_ranges
 from liftrl.train.reconsider.styles import CUES
 
 logger = logging.getLogger(__name__)
-# These modes measure a second look against something else, and are not ways of answering.
+# These modes measure a second pass against something else, and are not ways of answering.
 _CONTROLS = ("off", "random", "resample")
 
 

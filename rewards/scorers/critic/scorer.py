@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.options import fit, require
+from liftrl.rewards.base.options import Count, fit, require
 from liftrl.rewards.judge.batch import Server
 from liftrl.rewards.rules.quantities import answer_value, written_numbers
 from liftrl.rewards.scorers.critic.answers import Answers
@@ -36,8 +36,10 @@ class Critic:
         reference: What the model is shown: the row's `solution`, its `facts`, a right rollout of the `group`, or
             `none`. `auto` takes the first that there is. Without one, the trace is unchecked.
         max_checks: The most questions about one trace. More steps than this are joined into pieces.
-        device: For a model in the process.
-        base_url: An OpenAI-compatible server. The remaining options are its own, and mean what the judge's do.
+        device: For a model in the process. By default this process's GPU, or the CPU.
+        base_url: An OpenAI-compatible server that gives `top_logprobs`. Without it, the model runs in the process.
+        api_key_env, concurrency, max_retries, timeout, extra_body, cache_dir, max_outage_steps: For a server. They mean
+            what the judge's do.
     """
 
     def __init__(
@@ -57,8 +59,7 @@ class Critic:
     ) -> None:
         model, device = fit(model, str | None, "critic.model"), fit(device, str | None, "critic.device")
         self.reference: Reference = fit(reference, Reference, "critic.reference")
-        self.max_checks: int = fit(max_checks, int, "critic.max_checks")
-        require(self.max_checks > 0, "critic.max_checks", max_checks, "at least 1")
+        self.max_checks: int = fit(max_checks, Count, "critic.max_checks")
         self.needs = Needs(group=self.reference in ("auto", "group"), policy=model is None)
         options: dict[str, Any] = {
             "api_key_env": api_key_env,

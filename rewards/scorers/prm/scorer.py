@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.options import fit, require
+from liftrl.rewards.base.options import Count, Positive, fit, require
 from liftrl.rewards.scorers.prm.backend import Backend, Encoded, Style
 from liftrl.rewards.scorers.protocol import Checked, Item
 
@@ -20,9 +20,18 @@ _QWEN_SYSTEM = r"Please reason step by step, and put your final answer within \b
 class ProcessRewardModel:
     """A scorer that asks a process reward model, in this process or, with `base_url`, on a vLLM server.
 
-    `style` is "qwen" for Qwen2.5-Math-PRM, which scores at a separator token after each step, or "skywork" for
-    Skywork-o1-Open-PRM, which scores at the newline that ends a step. A repeated step is left unchecked, and the
-    trace's score is the mean of the others. Nothing is loaded until the first call.
+    A repeated step is left unchecked, and the trace's score is the mean of the others. Nothing is loaded until the
+    first call.
+
+    Args:
+        model: Required. A name on the Hugging Face Hub, or a folder. With a server, only its tokenizer is loaded.
+        style: `qwen` for Qwen2.5-Math-PRM, which scores at `<extra_0>` after each step, or `skywork` for
+            Skywork-o1-Open-PRM, which scores at the newline that ends each step.
+        base_url: A vLLM server. Without it, every training process holds a copy of the model.
+        api_key_env: The environment variable that holds the server's key.
+        timeout: Seconds to wait for the server.
+        max_length: The most tokens to read; later steps are unchecked. By default the model's context.
+        device: For a model in the process. By default this process's GPU, or the CPU.
     """
 
     def __init__(
@@ -40,11 +49,9 @@ class ProcessRewardModel:
         self.style: Style = fit(style, Style, "prm.style")
         self.base_url: str | None = fit(base_url, str | None, "prm.base_url")
         self.api_key_env: str = fit(api_key_env, str, "prm.api_key_env")
-        self.timeout: float = fit(timeout, float, "prm.timeout")
-        self.max_length: int | None = fit(max_length, int | None, "prm.max_length")
+        self.timeout: float = fit(timeout, Positive, "prm.timeout")
+        self.max_length: int | None = fit(max_length, Count | None, "prm.max_length")
         self.device: str | None = fit(device, str | None, "prm.device")
-        require(self.timeout > 0, "prm.timeout", timeout, "more than 0 seconds")
-        require(self.max_length is None or self.max_length > 0, "prm.max_length", max_length, "at least 1")
         if self.base_url is not None:
             require(self.base_url.startswith(("http://", "https://")), "prm.base_url", base_url, "an http(s) address")
             require(device is None, "prm.device", device, "left out with prm.base_url, as the server holds the model")

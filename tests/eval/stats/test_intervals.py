@@ -5,16 +5,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from liftrl.eval.stats.intervals import difference, rate, ratio, t_quantile
+from liftrl.eval.stats.intervals import difference, rate, ratio
 
 
 def independent(successes, size, first=0, prompts=0):
     return rate((np.arange(size) < successes).astype(float), first + np.arange(size), prompts)
-
-
-@pytest.mark.parametrize("degrees", [1, 2, 3, 5, 12.5, 200])
-def test_t_quantiles_match_scipy(degrees):
-    assert t_quantile(degrees) == pytest.approx(stats.t.ppf(0.975, degrees), rel=2e-3)
 
 
 @pytest.mark.parametrize("successes", [0, 7, 20])

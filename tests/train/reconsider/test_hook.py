@@ -154,7 +154,7 @@ def auto_run(folder, reward, trainer_class=None, checkpoint=None):
 
 
 def by_parity(trace, gold):
-    """A checker by which a tiny model is right half the time, so that second looks mend and break answers."""
+    """A checker by which a tiny model is right half the time, so that second passes mend and break answers."""
     return Verdict(len(trace.text) % 2 == 0)
 
 

@@ -1,0 +1,1 @@
+from .drift.callback import DriftCallback as DriftCallback

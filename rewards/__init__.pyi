@@ -1,0 +1,17 @@
+from .base.errors import InputError as InputError
+from .checkers import register_checker as register_checker
+from .judge import Judge as Judge
+from .judge import JudgeConfig as JudgeConfig
+from .parsing.trace import parse_trace as parse_trace
+from .records import Gold as Gold
+from .records import Trace as Trace
+from .records import Verdict as Verdict
+from .rules import RuleLabeller as RuleLabeller
+from .rules import register_behavior as register_behavior
+from .scorers.protocol import Needs as Needs
+from .scorers.registry import register_scorer as register_scorer
+from .scoring.correctness import correctness_reward as correctness_reward
+from .scoring.reward import LiftReward as LiftReward
+from .scoring.reward import lift_reward as lift_reward
+from .scoring.variants import Facts as Facts
+from .scoring.variants import register_variant as register_variant
