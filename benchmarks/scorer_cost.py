@@ -3,7 +3,8 @@
     python benchmarks/scorer_cost.py DATA
 
 SmolLM2-135M-Instruct with LoRA answers StrategyQA. The process reward model has the policy's shape and random weights,
-so it shows what a model of that size costs. The first step, which loads each scorer, is left out.
+so it shows what a model of that size costs. The critic is the start model. The first step, which loads each scorer, is
+left out. The other five hold ten groups, of which a critic without weight reads one.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 import torch
 from datasets import Dataset
 from peft import LoraConfig
-from transformers import AutoConfig, AutoTokenizer, PrinterCallback, Qwen2Config, TrainerCallback
+from transformers import AutoConfig, AutoTokenizer, PrinterCallback, Qwen2Config, TrainerCallback, TrainerState
 from trl import GRPOConfig
 
 from liftrl.rewards import LiftReward
@@ -33,7 +34,7 @@ class Timed(TrainerCallback):
     """Times each step, and then each scorer on that step's rollouts."""
 
     def __init__(self, rewards):
-        self.rewards, self.seconds = rewards, defaultdict(list)
+        self.rewards, self.seconds, self.states = rewards, defaultdict(list), defaultdict(TrainerState)
 
     def record(self, prompts, completions, answer, facts, **_):
         self.batch = {"prompts": prompts, "completions": completions, "answer": answer, "facts": facts}
@@ -46,7 +47,7 @@ class Timed(TrainerCallback):
         self.seconds["The step"].append(time.process_time() - self.start)
         for name, reward in self.rewards.items():
             start = time.process_time()
-            reward.score_batch(**self.batch)
+            reward(**self.batch, trainer_state=self.states[name])
             self.seconds[name].append(time.process_time() - start)
 
 
@@ -61,7 +62,7 @@ def random_prm(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=6)
     args = parser.parse_args()
     rows = read_problems(str(args.data / "problems_strategyqa.jsonl"))[:50]
     rows = [{**row, "prompt": with_system_prompt(row["prompt"], SYSTEM_PROMPT)} for row in rows]
@@ -70,6 +71,8 @@ def main():
             {
                 "`equations`": LiftReward(),
                 "`references`": LiftReward(alignment="references"),
+                "`critic`": LiftReward(alignment="critic", critic={"model": MODEL}, weights="paper"),
+                "`critic`, at weight 0": LiftReward(alignment="critic", critic={"model": MODEL}),
                 "`progress`": LiftReward(paid=[], scorers={"progress": {"model": MODEL}}),
                 "`prm`": LiftReward(paid=[], scorers={"prm": random_prm(folder)}),
             }

@@ -1,4 +1,4 @@
-"""What second looks cost and gained while an A/B test trained, as means over its seeds with 95% t intervals.
+"""What second passes cost and gained while an A/B test trained, as means over its seeds with 95% t intervals.
 
     python benchmarks/second_look_gain.py runs/facts-second-look-ab
 
