@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-all lint reference
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -12,7 +12,13 @@ demo: .venv/.installed
 	$(BIN)/liftrl train lab --output_dir runs/lab-$$(date +%Y%m%d-%H%M%S) $(ARGS)
 
 test: .venv/.installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+test-all: test
+	$(BIN)/pytest -n 2 --dist loadfile -m slow
+
+reference: .venv/.installed
+	$(BIN)/python docs/reference/generate.py
 
 # mypy and import-linter cannot follow setuptools' package-dir, so they get the layout as it installs.
 .cache/src/liftrl:

@@ -1,6 +1,7 @@
 """The manual's snippets run, its commands and configs are accepted, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from liftrl.train.config.files import recipes
 from liftrl.train.config.load import load_config
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -24,8 +25,12 @@ def blocks(page, language):
     return [code for skipped, code in found if not skipped]
 
 
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
 def pages_with(language):
-    return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=lambda p: p.name)
+    return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=name_of)
 
 
 @pages_with("python")
@@ -45,15 +50,22 @@ def test_commands_are_accepted(page):
             assert (ROOT / script[1]).is_file()
 
 
-@pytest.mark.parametrize("name", ["train.md", "judge.md", "tutorial.md"])
+@pytest.mark.parametrize("name", ["start.md", "train.md", "reward.md", "watch.md", "reference/judge.md"])
 def test_configs_are_accepted(name, tmp_path):
     (code,) = blocks(ROOT / "docs" / name, "yaml")
     (tmp_path / "run.yaml").write_text(code)
     load_config(tmp_path / "run.yaml", ["--model_name_or_path", "model", "--dataset_name", "problems.jsonl"])
 
 
+@pytest.mark.parametrize("name", ["options.md", "commands.md"])
+def test_the_generated_reference_is_current(name):
+    folder = ROOT / "docs" / "reference"
+    write = runpy.run_path(str(folder / "generate.py"))["PAGES"][name]
+    assert (folder / name).read_text() == write(), "Run `make reference`."
+
+
 def test_the_plugin_example_trains_by_config(tmp_path):
-    page = ROOT / "docs" / "extending.md"
+    page = ROOT / "docs" / "reference" / "extending.md"
     (tmp_path / "my_plugin.py").write_text(blocks(page, "python")[0])
     rows = [f'{{"prompt": "What is {n}*2+3?", "answer": "{n * 2 + 3}"}}' for n in range(2, 8)]
     (tmp_path / "rows.jsonl").write_text("\n".join(rows))
@@ -65,7 +77,7 @@ def test_the_plugin_example_trains_by_config(tmp_path):
     assert {row["task"] for row in read_rows(tmp_path / "run/held_out.jsonl")} == {"anagram"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / path if path else page
