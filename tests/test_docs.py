@@ -64,6 +64,18 @@ def test_the_generated_reference_is_current(name):
     assert (folder / name).read_text() == write(), "Run `make reference`."
 
 
+def test_the_verifier_example_grades_chat_and_its_config_is_accepted(tmp_path, monkeypatch):
+    page = ROOT / "docs" / "tasks.md"
+    (tmp_path / "my_tests.py").write_text(blocks(page, "python")[0])
+    (tmp_path / "run.yaml").write_text(blocks(page, "yaml")[0])
+    monkeypatch.chdir(tmp_path)
+    assert load_config("run.yaml").reward.correctness == "my_tests.matches"
+    replies = [
+        [{"role": "assistant", "content": text}] for text in ("<answer>19..4</answer>", "<answer>(1</answer>", "")
+    ]
+    assert runpy.run_path("my_tests.py")["matches"](replies, [["19994"]] * 3) == [1, 0, 0]
+
+
 def test_the_plugin_example_trains_by_config(tmp_path):
     page = ROOT / "docs" / "reference" / "extending.md"
     (tmp_path / "my_plugin.py").write_text(blocks(page, "python")[0])

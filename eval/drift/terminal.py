@@ -57,7 +57,7 @@ def before_after_text(rows: Sequence[Row], name: str | None = None) -> str:
     for key, label in _MEASURES.items():
         if last.get(key) is not None or not key.endswith(("unanswerable_rate", "abstention_rate", "step_rate")):
             lines.append(line(label, first, last, key))
-    lines.append([""] * 4)
+    lines += [[""] * 4, ["share of traces that show", "", "", ""]]
     lines += [
         line(name, first["behaviors"].get(name, {}), now, "prevalence") for name, now in last["behaviors"].items()
     ]

@@ -17,7 +17,7 @@ class SetConfig:
     Args:
         dataset_name: Required. A file, a hub or benchmark name, or a generator.
         dataset_config, dataset_split, benchmark, encoding, prompt_column, answer_column, solution_column, task: How to
-            read it, as for the training set.
+            read it. The training set's values do not apply.
         generator: Changes to the `generator:` section, such as `{difficulty: hard}`. By default the next seed.
         problems: The size of a fixed random choice of its problems. By default `drift.problems`.
         max_tokens: The most tokens in a completion. By default `drift.max_tokens`.

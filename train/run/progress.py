@@ -14,8 +14,8 @@ logger = logging.getLogger(__name__)
 _SHOWN = {
     "reward": "reward",
     "lift/accuracy": "right",
-    "lift/weight/knowledge_alignment": "weight",
-    "reconsider/gate_rate": "gated",
+    "lift/weight/knowledge_alignment": "scorer weight",
+    "reconsider/gate_rate": "second passes",
     "reconsider/wrong_to_right": "mended",
     "reconsider/right_to_wrong": "broken",
 }

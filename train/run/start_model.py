@@ -148,10 +148,12 @@ def _own_working(config: RunConfig, codec: Codec, problems: Sequence[Row], model
     elif not own and cause == NO_WORKING:
         logger.warning("The warm-up teaches bare answers: %s, and the problems have no `solution`.", cause)
     elif not own:
+        why, column = f"{config.data.dataset_name} has no worked solutions", "add a `solution` column, "
+        if not config.needs_gold:
+            why, column = "Your own function grades this task", ""
         raise InputError(
-            f"{config.data.dataset_name} has no worked solutions, so the warm-up needs the start model's own working, "
-            f"but {cause}. Raise warmup.max_tokens, add a `solution` column, or set warmup.steps 0. To teach bare "
-            "answers, set warmup.template."
+            f"{why}, so the warm-up needs the start model's own working, but {cause}. Raise warmup.max_tokens, {column}"
+            "or set warmup.steps 0. To teach the answers of an `answer` column instead, set warmup.template."
         )
     return own
 

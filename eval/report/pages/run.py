@@ -49,6 +49,7 @@ def run_page(directory: Path, sets: Mapping[str | None, Mapping[str, Path]]) -> 
     facts = [
         config.get("model_name_or_path"),
         config.get("dataset_name"),
+        (grader := (config.get("reward") or {}).get("correctness")) and f"graded by {grader}",
         f"{last['traces']:,} traces of {last['prompts']:,} held-out problems at each evaluation",
         main if len(series) > 1 or main != "during training" else None,
         labelled_by(last),
@@ -120,6 +121,10 @@ def _finding(folder: Path, first: Row, last: Row) -> Finding:
             unit = " points" if change_style == POINTS else ""
             reason += f" (95% interval of the change: {show_interval(interval, change_style)}{unit})"
         reasons.append(f"{reason}.")
+    if last["prompts"] < ENOUGH_PROMPTS:
+        reasons.append(f"Testing a change takes at least {ENOUGH_PROMPTS} held-out problems. Raise drift.problems.")
+    if last.get("confidence_rate") == 0:
+        reasons.append("No trace states a confidence. To train one, ask for it in the prompt, or warm the model up.")
     if last.get("brier_skill") is not None and last["brier_skill"] <= 0:
         reasons.append("Stated confidence is no better than always stating the same number.")
         if directions.get("brier_skill") == "rose":

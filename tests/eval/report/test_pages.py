@@ -90,6 +90,14 @@ def test_one_evaluation_with_nothing_to_estimate_says_so(tmp_path):
     assert not re.search(r"\b(None|nan)\b", report.text + " ".join(report.plots))
 
 
+def test_the_verdict_says_why_nothing_could_be_measured_and_what_graded_the_run(tmp_path):
+    write_run(tmp_path, 0, problems=4, stated=0)
+    write_json(tmp_path / "run.json", {"format_version": 3, "config": {"reward": {"correctness": "mine.tests_pass"}}})
+    text = Report(write_report(tmp_path)).text
+    assert "at least 5 held-out problems" in text and "No trace states a confidence" in text
+    assert "graded by mine.tests_pass" in text
+
+
 def test_a_run_whose_traces_were_deleted_claims_no_change(tmp_path):
     shutil.rmtree(write_run(tmp_path, 0, honest=True) / "traces")
     report = Report(write_report(tmp_path))
