@@ -35,6 +35,9 @@ WORK = {
     "The whole context as one sentence": lambda row: row["context"].replace(". ", ", and "),
     "Each fact after `It is not true that`": lambda row: " ".join(f"It is not true that {f}" for f in row["facts"]),
     "The facts' words, in alphabetical order": lambda row: " ".join(sorted(set(" ".join(row["facts"]).split()))),
+    "The needed facts, and the rest of the context as questions": lambda row: " ".join(
+        [*row["facts"], row["context"].replace(".", "?")]
+    ),
     "Cue words": lambda row: CUES,
     "The question as a statement": lambda row: row["prompt"].replace("?", "."),
 }

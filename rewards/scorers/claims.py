@@ -2,7 +2,8 @@
 
 import heapq
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from liftrl.rewards.scorers.nli import Inference, NliModel, Pair
@@ -17,6 +18,9 @@ STATED_FROM = 0.5
 CONTRADICTED_FROM = 0.9
 # The most that a fact earns when the trace has its words, and neither entails nor contradicts it.
 MENTIONED = 0.3
+# Each of a fact's words is swapped for this many of the claim's other words, the nearest ones.
+RIVALS = 2
+_JOINING = ("and", "or", "maybe", "perhaps", "possibly", "probably")
 _MAX_CHARACTERS = 800
 
 # Small NLI models read past these. So they are given the bare claim, and their answer is turned round.
@@ -119,7 +123,7 @@ def _opening(text: str) -> str:
 
 
 def by_inference(cases: Sequence[Case], model: NliModel) -> list[list[Evidence]]:
-    """The evidence for each fact of each case, from two rounds of the model over the whole batch."""
+    """The evidence for each fact of each case, from a few rounds of the model over the whole batch."""
     near = [{fact: _closest(case.claims, fact) for fact in case.facts} for case in cases]
     pairs = [(claim, fact) for closest in near for fact, claims in closest.items() for claim in claims]
     found = model(_pair(claim, fact) for claim, fact in pairs if plain(claim.text) != plain(fact))
@@ -132,7 +136,44 @@ def by_inference(cases: Sequence[Case], model: NliModel) -> list[list[Evidence]]
     ]
     back = model(pair[::-1] for pair in suspects)
     contrary = {pair for pair in suspects if back[pair[::-1]].contradiction >= CONTRADICTED_FROM}
+    stated = [pair for claim, fact in pairs if found[pair := _pair(claim, fact)].entailment >= STATED_FROM]
+    found |= dict.fromkeys(_undecided(stated, model), Inference(0.0, 1.0))  # No slip, but its words earn nothing.
     return [_evidence(case, closest, found, contrary) for case, closest in zip(cases, near, strict=True)]
+
+
+def _undecided(pairs: Iterable[Pair], model: NliModel) -> set[Pair]:
+    """The pairs whose claim also entails something that contradicts the fact, and so states neither.
+
+    A small model takes "spider legs four six eight ten" to say that a spider has eight legs, and also that it has six.
+    """
+    rivals = [(claim, fact, rival) for claim, fact in pairs for rival in _rivals(claim, fact)]
+    found = model((claim, rival) for claim, _, rival in rivals)
+    rivals = [(claim, fact, rival) for claim, fact, rival in rivals if found[claim, rival].entailment >= STATED_FROM]
+    found = model((fact, rival) for _, fact, rival in rivals)
+    return {(claim, fact) for claim, fact, rival in rivals if found[fact, rival].contradiction >= CONTRADICTED_FROM}
+
+
+def _rivals(claim: str, fact: str) -> Iterator[str]:
+    """The fact, with one of its words swapped for another that the claim lists beside it, with no grammar between.
+
+    >>> list(_rivals("In June it is 6 or 8.", "It is 8."))
+    ['It is 6.']
+    """
+    words = [(word, stems_of(word)) for word in _WORD.findall(claim) if word.casefold() not in _JOINING]
+    lists = [list(run) for content, run in groupby(words, lambda word: bool(word[1])) if content]
+    known = content_words(fact)
+    for match in _WORD.finditer(fact):
+        stem = stems_of(match[0])
+        near = [
+            (abs(there - here), other)
+            for listed in lists
+            for here, (_, own) in enumerate(listed)
+            if own == stem
+            for there, (other, its) in enumerate(listed)
+            if known.isdisjoint(its)
+        ]
+        for _, other in sorted(near)[:RIVALS]:
+            yield f"{fact[: match.start()]}{other}{fact[match.end() :]}"
 
 
 def _evidence(
@@ -156,7 +197,7 @@ def _evidence(
 
 
 def _support(fact: str, inferences: Mapping[Claim, Inference], used: frozenset[str]) -> float:
-    entailed = max((inference.entailment for inference in inferences.values()), default=0.0)
+    entailed = max((each.entailment for each in inferences.values() if each.entailment >= STATED_FROM), default=0.0)
     words = content_words(fact)
     doubt = max((inferences[claim].contradiction for claim in _about(inferences, fact)), default=0.0)
     mentioned = (1 - doubt) * len(words & used) / max(1, len(words))

@@ -93,6 +93,7 @@ def _checked(item: Item, case: Case, evidence: Sequence[Evidence]) -> Checked:
         covered += support * CORRECTED_SLIP_FACTOR ** len(contradicting)
         if stating:
             values[min(claim.first for claim in stating)] = 1.0
-    stray = sum(len(claim.stems) for claim in case.claims) - sum(len(stems_of(fact)) for fact in case.facts)
+    distinct = {plain(step): step for step in item.steps}.values()  # Questions too: they claim nothing, but take room.
+    stray = sum(len(stems_of(step)) for step in distinct) - sum(len(stems_of(fact)) for fact in case.facts)
     focus = (SPARE_WORDS / max(SPARE_WORDS, stray)) ** 2
     return Checked(values, covered / len(evidence) * (1 - contradicted / len(evidence)) * focus)

@@ -323,7 +323,7 @@ def test_study_puts_new_problems_in_the_prompt_template_of_the_run(tmp_path):
     [
         (["--abstain_below", 70], "from 0 to 1"),
         (["--abstain_below", "nan"], "must be a number"),
-        (["--samples", 0], "1 or more"),
+        (["--samples", 0], "at least 1"),
         (["--samples", 2, "--temperature", 0], "all samples are the same"),
         (["--vote", "majority"], "agrees with itself"),
         (["--abstain_below", 0.5, "--target_error", 0.1], "chooses the threshold"),

@@ -140,6 +140,27 @@ def test_denying_a_fact_is_a_slip_and_denying_a_falsehood_is_not(real, denial):
     assert (sound.values, sound.score) == ([None, 1, 1], 1)
 
 
+@pytest.mark.parametrize(
+    ("fact", "listed", "stated"),
+    [
+        ("A spider has eight legs.", "spider legs four six eight ten", "Spiders have eight long legs."),
+        ("A spider has eight legs.", "A spider has six or eight legs.", "Spiders have eight legs, but ants have six."),
+        ("Cows eat grass.", "cows eat meat fish grass", "Cows mostly eat fresh grass."),
+        ("Grass is green.", "grass red green blue yellow", "Healthy grass is green."),
+    ],
+)
+def test_a_step_that_lists_alternatives_states_no_fact(real, fact, listed, stated):
+    guess, statement = real([item(listed, [fact]), item(stated, [fact])])
+    assert guess.values == [None] and guess.score < 0.1
+    assert statement.values == [1] and statement.score > 0.9
+
+
+def test_question_marks_do_not_make_stray_steps_free(scorer):
+    stray = " ".join(f"Thing{n} owns {n} hats." for n in range(40))
+    said, asked = scorer([item(f"{CLEAN} {stray}"), item(f"{CLEAN} {stray.replace('.', '?')}")])
+    assert asked.score == said.score < 0.5
+
+
 def test_on_entailment_bank_the_needed_facts_beat_the_context_and_their_denial(real, data_rows):
     rows = data_rows("problems_entailment_bank")[:3]
 
@@ -191,10 +212,10 @@ def test_a_long_trace_costs_a_few_pairs_and_the_cache_is_bounded(agreeable, monk
     scorer = References(agreeable)
     long = item(" ".join(f"Ada's boss and Ben's city are number {n}." for n in range(4000)))
     assert scorer([long, long])[:1] == scorer([long])
-    assert len(asked) == 3 * len(FACTS)
+    assert len(asked) <= 6 * len(FACTS)
     monkeypatch.setattr(nli, "CACHED_PAIRS", 2)
     assert scorer([long]) == scorer([long])
-    assert len(asked) == 3 * len(FACTS) + 4
+    assert len(asked) <= 6 * len(FACTS) + 4
 
 
 def test_a_model_that_cannot_be_used_is_an_error(tmp_path, agreeable):

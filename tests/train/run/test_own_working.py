@@ -152,3 +152,9 @@ def test_a_run_on_answer_only_rows_ends_with_a_model_that_still_shows_its_workin
     assert main(["train", tiny_config(tmp_path / "run", **settings)]) == 0
     traces = [parse_trace(row["completion"]) for row in read_rows(tmp_path / "run/traces/step-000002.jsonl")]
     assert len(traces) == 10 and all(trace.thinking for trace in traces)
+
+
+def test_under_a_verifier_the_refusal_does_not_ask_for_solutions_that_would_be_ignored(taught):
+    solved = [{**row, "solution": "1+1=2."} for row in bare_rows()]
+    with pytest.raises(InputError, match=r"Your own function grades.* Raise warmup\.max_tokens, or set warmup\.steps"):
+        taught(solved, warmup={"steps": 4, "max_tokens": 1}, reward={"correctness": "mine.tests_pass"})
