@@ -33,6 +33,7 @@ def pages_with(language):
     return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=name_of)
 
 
+@pytest.mark.slow
 @pages_with("python")
 def test_snippets_run(page, tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], cwd=tmp_path, check=True)
@@ -76,6 +77,7 @@ def test_the_verifier_example_grades_chat_and_its_config_is_accepted(tmp_path, m
     assert runpy.run_path("my_tests.py")["matches"](replies, [["19994"]] * 3) == [1, 0, 0]
 
 
+@pytest.mark.slow
 def test_the_plugin_example_trains_by_config(tmp_path):
     page = ROOT / "docs" / "reference" / "extending.md"
     (tmp_path / "my_plugin.py").write_text(blocks(page, "python")[0])

@@ -57,6 +57,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("samples", [4, 1])
 @pytest.mark.parametrize("case", CASES)
 def test_the_gap_has_the_sign_of_what_happened(case, samples):

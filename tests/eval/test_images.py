@@ -56,6 +56,7 @@ def run(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_track_sees_the_pictures_that_the_callback_saw(run):
     assert main(["track", str(run), "--base_model", str(run / "base"), "--report_to", "none"]) == 0
     during, after = ([row.entropy for row in read_traces(each, 0)] for each in (run, run / "track/temperature-0"))
@@ -63,6 +64,7 @@ def test_track_sees_the_pictures_that_the_callback_saw(run):
     assert after == pytest.approx(during, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_train_takes_pictures_through_both_passes_and_track_uses_its_processor_settings(run, tmp_path):
     settings = {"model_name_or_path": str(run / "base"), "dataset_name": "generated:pictures", "max_steps": 1}
     settings |= {"use_peft": True, "lora_target_modules": ["q_proj"], "max_completion_length": 4}
@@ -77,6 +79,7 @@ def test_train_takes_pictures_through_both_passes_and_track_uses_its_processor_s
     assert read_traces(tmp_path / "dark/track/temperature-0", 0)[0].entropy == pytest.approx(entropies[1], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:A training log")
 def test_completions_with_pictures_reach_wandb(run, tmp_path):
     settings = {"model_name_or_path": str(run / "base"), "dataset_name": "generated:pictures", "max_steps": 1}

@@ -30,6 +30,7 @@ def rows(layout="ProcessBench"):
     ]
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(steps, st.booleans()), max_size=8))
 def test_the_aurocs_count_pairs_at_the_same_position(drawn):
     solutions = [Solution(str(n), flawed, *list(zip(*own, strict=True))[::-1]) for n, (own, flawed) in enumerate(drawn)]
@@ -42,6 +43,7 @@ def test_the_aurocs_count_pairs_at_the_same_position(drawn):
     assert found.checked == len(known)
 
 
+@pytest.mark.slow
 def test_the_interval_of_the_lead_covers_zero_for_a_scorer_as_good_as_length():
     rng, covered = np.random.default_rng(0), 0
     for seed in range(40):
@@ -88,6 +90,7 @@ def test_rows_without_labels_have_no_such_figures_and_a_label_out_of_range_is_na
         audit([{**rows()[0], "label": 3}], scorers=["equations"])
 
 
+@pytest.mark.slow
 def test_every_labelled_step_of_processbench_is_found(data_file, data_rows):
     steps = audit(str(data_file("steps_processbench")), scorers=["equations"]).to_json()["scorers"]["equations"][
         "steps"

@@ -87,6 +87,7 @@ def test_the_gap_is_put_in_words_only_if_some_lift_is_clear():
     assert text.startswith("No behaviour has a clear lift") and "What grew: hedges (+60." in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["paired_math500", "paired_gsm8k"])
 def test_thinking_models_grow_hedging_which_no_lift_vouches_for(data_file, name):
     sides = {"where": {"model_kind": "thinking"}, "baseline_where": {"model_kind": "instruct"}}

@@ -32,11 +32,13 @@ def run(tmp_path, monkeypatch):
     return as_script
 
 
+@pytest.mark.slow
 def test_the_maths_example_trains(run):
     rows = [{"question": f"What is {n}*3?", "answer": f"{n}*3={3 * n}\n#### {3 * n}"} for n in range(8)]
     assert run("maths.py", f"--model {tiny_model_dir()} --problems rows.jsonl", rows)["problems"].startswith("2 ")
 
 
+@pytest.mark.slow
 def test_the_code_example_trains_under_its_tests(run):
     rows = [{"prompt": f"# {n}\n{STUB}", "test": TEST, "entry_point": "double"} for n in range(3)]
     assert (
@@ -44,6 +46,7 @@ def test_the_code_example_trains_under_its_tests(run):
     )
 
 
+@pytest.mark.slow
 def test_the_environment_example_trains(run):
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer(True)), **sizes)).save_pretrained("model")

@@ -65,6 +65,7 @@ def one_step(folder, device, dtype, **reward):
     return np.concatenate(trainer.recorded[0]), gradient.flat
 
 
+@pytest.mark.slow
 def test_advantages_and_the_gradient_are_those_of_float32(device, tmp_path):
     advantages, gradient = one_step(tmp_path, device, "bfloat16")
     exact_advantages, exact_gradient = one_step(tmp_path, "cpu", "float32")
@@ -119,6 +120,7 @@ def test_a_run_takes_second_passes_and_its_drift_is_that_of_float32(run):
     assert read_drift(run)[-1]["entropy"] == pytest.approx(fmean(fmean(each.entropies) for each in samples), rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_takes_the_same_step(run):
     resumed = run.with_name("resumed")
     assert main(["train", str(run.with_suffix(".yaml")), *interrupted(run, resumed, 1)]) == 0
@@ -134,6 +136,7 @@ def test_a_resumed_run_takes_the_same_step(run):
     assert gate(resumed)["liftrl.reconsider"]["buffer"] == pytest.approx(gate(run)["liftrl.reconsider"]["buffer"])
 
 
+@pytest.mark.slow
 def test_the_benchmark_times_a_closed_and_an_open_gate_beside_the_stock_trainer(device, capsys):
     """The table is for you to read. No time is asserted."""
     options = ["--model", tiny_model_dir(), "--device", device, "--steps", 2 if device == "cpu" else 12]

@@ -43,6 +43,7 @@ def test_its_audit_gives_weights():
     assert LiftReward(weights="audit.json").weights["knowledge_alignment"] == lift
 
 
+@pytest.mark.slow
 def test_its_run_is_reported_and_tracked():
     assert main(["report", "run"]) == 0
     assert "step 0 to 4" in Path("run/report.html").read_text()
@@ -50,6 +51,7 @@ def test_its_run_is_reported_and_tracked():
     assert [row["step"] for row in read_rows(next(Path("run/track").glob("*/drift.jsonl")))] == [0, 2, 4]
 
 
+@pytest.mark.slow
 def test_its_checkpoint_resumes_with_its_weights_and_its_baseline():
     before = read_rows(Path("run/drift.jsonl"))
     baseline = read_traces("run", 0)
@@ -72,6 +74,7 @@ def test_its_checkpoint_resumes_with_its_weights_and_its_baseline():
     assert read_rows(Path("run/train_log.jsonl"))[2]["lift/weight/knowledge_alignment"] == pytest.approx(weight)
 
 
+@pytest.mark.slow
 def test_its_checkpoint_resumes_under_the_rules_that_it_began_with(request):
     for name in ("final", "checkpoint-4"):
         shutil.rmtree(Path("run", name))

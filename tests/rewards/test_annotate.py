@@ -125,6 +125,7 @@ def test_time_outs_and_failed_labels_are_counted(monkeypatch):
     assert (counts.timeouts, counts.failed_labels, counts.disagreements) == (1, 1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2])
 def test_rows_are_read_no_further_ahead_than_a_few_batches(count):
     source = iter([row(4, 4)] * 5000)

@@ -65,6 +65,7 @@ def result(folder="runs/test"):
     return json.loads(Path(folder, "ab.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_failed_run_loses_no_other_and_the_same_command_picks_it_up(workplace, capsys, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
     Path("fail-b-seed-0").touch()
@@ -102,6 +103,7 @@ def test_runs_that_another_test_finished_just_before_the_lock_are_checked(workpl
     assert "trained with another config" in capsys.readouterr().err and not Path("runs/test/plan.json").exists()
 
 
+@pytest.mark.slow
 def test_a_test_that_an_earlier_release_began_goes_on_with_its_settings(workplace, capsys):
     config = yaml.safe_load(Path("test.yaml").read_text())
     config["arms"]["b"]["top_k"] = 1
@@ -125,6 +127,7 @@ def test_a_launcher_that_does_not_wait_is_a_failure(workplace, capsys):
     assert "must wait for its job" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_running_test_holds_its_folder_and_sigterm_ends_all_it_started(workplace, capsys):
     Path("hang").touch()
     process = subprocess.Popen([sys.executable, "-m", "liftrl.scripts", "ab", "test.yaml", "--parallel", "1"])
@@ -154,6 +157,7 @@ def test_finished_runs_are_compared_by_name(workplace, capsys):
     assert "holds other work" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_real_runs_share_their_start_and_their_wandb_group(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("train", "datasets"):

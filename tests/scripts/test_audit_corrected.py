@@ -38,6 +38,7 @@ def judged(rows, count=60):
 BEFORE, AFTER = traces("old", [PLAIN, NONE, NONE, NONE, NONE]), traces("new", [PLAIN, IMPLIED, IMPLIED, NONE, NONE])
 
 
+@pytest.mark.slow
 def test_the_command_corrects_the_labels_that_the_sample_holds_and_says_which(tmp_path, capsys):
     write_jsonl(tmp_path / "all.jsonl", BEFORE + AFTER)
     write_jsonl(tmp_path / "better.jsonl", judged(BEFORE + AFTER, 120))

@@ -33,12 +33,14 @@ def test_no_recipe_trains_weights_in_half_precision(recipe):
     assert model.get("use_peft") or model.get("dtype", "float32") == "float32"
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_trains_a_tiny_model(tmp_path):
     words = [*shrunk(tmp_path), "--use_vllm", "false", "--output_dir", str(tmp_path / "run")]
     assert main(["train", "qwen-openr1", *words]) == 0
     assert finished_log(tmp_path / "run")["reconsider/gate_rate"] > 0
 
 
+@pytest.mark.slow
 def test_the_ab_recipe_trains_each_arm_of_the_lora_recipe_and_compares_them(tmp_path):
     words, folder = [*shrunk(tmp_path), "--use_vllm", "false"], tmp_path / "ab"
     gated = {}

@@ -84,6 +84,7 @@ def assert_graded_by_the_function(rows):
     return sum(expected) / len(expected)
 
 
+@pytest.mark.slow
 def test_drift_track_and_audit_give_the_functions_accuracy(run):
     accuracy = assert_graded_by_the_function(read_rows(run / "traces/step-000002.jsonl"))
     assert read_rows(run / "drift.jsonl")[-1]["accuracy"] == pytest.approx(accuracy)
@@ -93,11 +94,13 @@ def test_drift_track_and_audit_give_the_functions_accuracy(run):
     assert_graded_by_the_function(read_rows(next(run.glob("track/*/traces/step-000002.jsonl"))))
 
 
+@pytest.mark.slow
 def test_check_grades_with_the_function(home, capfd):
     assert main(["check", config(home / "checked"), "--groups", "8", "--json"]) == 0
     assert 0.1 < json.loads(capfd.readouterr().out)["accuracy"] < 0.9
 
 
+@pytest.mark.slow
 def test_generate_grades_with_the_function_that_is_named_and_never_as_text(run, home, caplog):
     assert main(["export", str(run), "-o", "exported"]) == 0
     words = ["generate", "exported", "problems.jsonl", "--samples", "3"]
@@ -116,6 +119,7 @@ def test_generate_grades_with_the_function_that_is_named_and_never_as_text(run, 
         generate("exported", ROWS, samples=2, vote="majority")
 
 
+@pytest.mark.slow
 def test_ab_compares_arms_on_the_functions_verdicts(home, capfd):
     arms = {"outcome": {"reward": {"variant": "outcome"}}, "lift": {}}
     test = {"base": config(home / "base", max_steps=1), "seeds": [0], "arms": arms, "output_dir": "ab"}
@@ -124,6 +128,7 @@ def test_ab_compares_arms_on_the_functions_verdicts(home, capfd):
     assert_graded_by_the_function(read_rows(home / "ab/lift/seed-0/traces/step-000001.jsonl"))
 
 
+@pytest.mark.slow
 def test_a_warm_up_needs_no_gold_answer(home):
     assert main(["train", config(home / "warm", warmup={"steps": 2}, max_steps=1)]) == 0
 
@@ -158,6 +163,7 @@ def test_an_environments_problems_are_told_apart_by_their_columns(home):
     assert {row["key"] for row in held_out}.isdisjoint(row["key"] for row in train)
 
 
+@pytest.mark.slow
 def test_a_killed_run_of_episodes_resumes_identically(home):
     command = "train lab-tools --warmup.steps 250 --warmup.batch_size 16 --max_steps 6 --save_steps 3"
     command += " --per_device_train_batch_size 16"

@@ -49,6 +49,7 @@ def interrupted(*words):
         assert study(*words) == 130
 
 
+@pytest.mark.slow
 def test_a_resumed_study_is_the_unbroken_one_and_a_log_shows_its_progress(folder, capsys):
     assert study(to="whole") == 0
     assert [line for line in capsys.readouterr().err.splitlines() if "Studied" in line] == [
@@ -66,6 +67,7 @@ def test_a_resumed_study_is_the_unbroken_one_and_a_log_shows_its_progress(folder
     assert not (folder / "study" / study_run.PARTIAL_FILE).exists()
 
 
+@pytest.mark.slow
 def test_a_resume_after_an_edit_is_refused_and_loses_nothing(folder, capsys):
     graded = ["--plugin", "own.py", "--correctness", "as_wanted"]
     interrupted(*graded)

@@ -55,6 +55,7 @@ def steps(run, temperature=1):
     return [row["step"] for row in read_drift(run / "track" / f"temperature-{temperature}")]
 
 
+@pytest.mark.slow
 def test_track_evaluates_the_base_and_each_adapter_at_each_temperature(run, capsys):
     assert track(run, "--temperatures", "0", "0.7", "--report_to", "wandb") == 0
     assert steps(run, 0) == steps(run, 0.7) == [0, 1, 2]
@@ -71,6 +72,7 @@ def test_track_evaluates_the_base_and_each_adapter_at_each_temperature(run, caps
     assert logged == [(row["step"], row["entropy"]) for row in rows]
 
 
+@pytest.mark.slow
 def test_a_half_written_checkpoint_waits_and_finished_work_is_not_repeated(run, capsys):
     weights = run / "checkpoint-1/adapter_model.safetensors"
     whole = weights.read_bytes()
@@ -96,6 +98,7 @@ def test_a_half_written_checkpoint_waits_and_finished_work_is_not_repeated(run, 
     assert read_drift(run / "track/temperature-1") == before
 
 
+@pytest.mark.slow
 def test_traces_that_a_judge_failed_on_are_labelled_by_the_next_call(run, capsys):
     shutil.rmtree(run / "checkpoint-1")
     cut_off = iter([completion("{", "length")])
@@ -110,6 +113,7 @@ def test_traces_that_a_judge_failed_on_are_labelled_by_the_next_call(run, capsys
     assert len(server.requests) == asked + 1 and "Evaluated" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_watch_follows_a_live_run_to_its_last_checkpoint(run, tmp_path, monkeypatch):
     to_come = [(run / name).rename(tmp_path / name) for name in ("checkpoint-2", "checkpoint-1")]
     seen = []
@@ -132,6 +136,7 @@ def test_a_folder_takes_one_such_command_at_a_time(run, capsys, command):
     assert f"in use by another `liftrl {command}`" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_full_fine_tune_of_a_local_model_needs_its_base_named(tmp_path, capsys):
     run = stock_run(tmp_path)
     assert track(run) == 2 and "--base_model" in capsys.readouterr().err
@@ -182,6 +187,7 @@ def test_prompts_longer_than_the_context_are_named_before_weights_are_loaded(run
     assert ("'tight' (1,002 tokens)" in error) == (command != "probe")
 
 
+@pytest.mark.slow
 def test_track_samples_and_grades_as_the_runs_own_drift_did(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", [str(tmp_path), *sys.path])
@@ -216,6 +222,7 @@ def test_track_samples_and_grades_as_the_runs_own_drift_did(tmp_path, capsys, mo
     assert {row.tokens for row in read_traces(folder / "sets/brief", 1)} == {3}
 
 
+@pytest.mark.slow
 def test_a_track_folder_keeps_the_settings_that_it_began_with(run, capsys):
     assert track(run, "--top_p", "0.5", "--seed", "3", "--lift_reference", "paper") == 0
     assert track(run) == 0
@@ -229,6 +236,7 @@ def test_a_run_with_tools_is_not_sampled_without_them(run, words, capsys):
     assert main(words.format(run=run).split()) == 2 and "tools or an environment" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_study_counts_the_passes_that_it_stores_and_is_not_overwritten(run, capsys):
     def stored_passes():
         return [json.loads(line) for line in (run / "study/study_traces.jsonl").read_text().splitlines()]
@@ -270,6 +278,7 @@ def test_probe_finds_a_word_on_the_surface_of_a_real_model(tmp_path, capsys):
     assert "tokens alone" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_probe_takes_a_runs_last_model_and_evaluation(run):
     assert track(run) == 0 and main(["probe", str(run), "--max_traces", "6"]) == 0
     result = json.loads((run / "probe.json").read_text())

@@ -12,6 +12,7 @@ def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("LIFTRL_CACHE", str(tmp_path / "cache"))
 
 
+@pytest.mark.slow
 def test_the_lab_recipe_warms_up_once_trains_and_is_never_overwritten(tmp_path, capsys, caplog):
     small = ["train", "lab", "--warmup.steps", "3", "--max_steps", "2", "--per_device_train_batch_size", "8"]
     small += ["--max_completion_length", "12", "--drift.problems", "4", "--generator.count", "8", "--report_to", "none"]
@@ -33,6 +34,7 @@ def test_the_lab_recipe_warms_up_once_trains_and_is_never_overwritten(tmp_path, 
     assert (run / "drift.jsonl").stat().st_mtime_ns == before
 
 
+@pytest.mark.slow
 def test_a_warmed_up_lora_run_can_be_tracked_after_it_is_moved_and_the_cache_is_gone(tmp_path):
     config = tiny_config(tmp_path / "run", use_peft=True, lora_target_modules="all-linear", warmup={"steps": 2})
     assert main(["train", config]) == 0
@@ -43,6 +45,7 @@ def test_a_warmed_up_lora_run_can_be_tracked_after_it_is_moved_and_the_cache_is_
     assert [row["step"] for row in read_rows(next(moved.glob("track/*/drift.jsonl")))] == [0, 2]
 
 
+@pytest.mark.slow
 def test_the_completions_table_holds_the_breakdown_and_audits_as_first_passes(tmp_path, capsys):
     assert main(["train", tiny_config(tmp_path / "run", reconsider={"mode": "always", "max_tokens": 20})]) == 0
     assert main(["annotate", str(tmp_path / "run/completions"), "-o", str(tmp_path / "labelled.jsonl")]) == 0
@@ -85,6 +88,7 @@ def test_a_folder_of_other_work_is_left_alone(tmp_path, capsys):
     assert "other work (checkpoint-5)" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -61,6 +61,7 @@ def test_the_bell_keeps_the_mean_and_never_narrows_to_one_value(mean, count):
     assert shares.max() < 0.91
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TOKENIZERS)
 @pytest.mark.parametrize(("form", "steps"), [("{:.1f}", 10), ("{:.2f}", 20), ("{:.0%}", 20)])
 @pytest.mark.parametrize("chance", [0.25, 0.875])

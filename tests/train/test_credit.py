@@ -172,6 +172,7 @@ class Recording(LiftGRPOTrainer):
         return batch
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "args", [{}, {"beta": 0.05, "num_iterations": 2, "steps_per_generation": 2, "max_steps": 16}], ids=str
 )

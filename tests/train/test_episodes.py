@@ -66,6 +66,7 @@ def rewards(trainer):
     return {name: list(values) for name, values in trainer._logs["rewards"].items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [GRPOTrainer, LiftGRPOTrainer])
 @pytest.mark.parametrize("reward", [correctness_reward, LiftReward(variant="outcome")])
 def test_text_that_a_rollout_func_masks_is_not_the_models_answer(tmp_path, kind, reward):
@@ -74,6 +75,7 @@ def test_text_that_a_rollout_func_masks_is_not_the_models_answer(tmp_path, kind,
     assert rewards(trainer) == {reward.__name__: [0, 1]}
 
 
+@pytest.mark.slow
 def test_steps_before_and_after_a_tool_call_get_their_credit_and_the_tools_text_none(tmp_path):
     first = "<think>\nCount the apple first. Skip the banana then.\n</think>\n\n" + call("multiply", a=6, b=9)
     last = "<think>\nWeigh the orange next. Drop the lemon last.\n</think>\n\n<answer>1</answer>"
@@ -137,6 +139,7 @@ def test_thinking_that_a_tool_interrupts_gives_no_answer_until_it_is_closed():
     assert read_episode(codec(), "Q", "", ids, mask).trace.answer is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [GRPOTrainer, LiftGRPOTrainer])
 def test_the_environment_decides_what_is_right_and_is_asked_and_paid_once(tmp_path, kind):
     Shop.graded, rows, reward = 0, [{**ROW, "wanted": 66}], LiftReward(correctness="environment")
@@ -150,6 +153,7 @@ def test_the_environment_decides_what_is_right_and_is_asked_and_paid_once(tmp_pa
         assert [target.right for (target,) in trainer.batch["liftrl_confidence_targets"]] == [True, False]
 
 
+@pytest.mark.slow
 def test_an_environment_beside_gold_answers_must_be_chosen_between(tmp_path):
     def accuracy(row, **options):
         arguments = {"environment_factory": Shop, "reward_funcs": LiftReward(**options)}
@@ -162,6 +166,7 @@ def test_an_environment_beside_gold_answers_must_be_chosen_between(tmp_path):
     assert (accuracy(ROW, correctness="answer"), accuracy({"prompt": ROW["prompt"]})) == (1, 0.5)
 
 
+@pytest.mark.slow
 def test_drift_plays_episodes_in_the_runs_environment_even_from_rows_without_a_prompt(tmp_path):
     reward, held_out = LiftReward(), [{"wanted": 7}, {"wanted": 8}, {"wanted": 66}]
     drift = DriftCallback(held_out, samples=2)
@@ -173,6 +178,7 @@ def test_drift_plays_episodes_in_the_runs_environment_even_from_rows_without_a_p
     assert [turn["role"] for turn in rows[0]["turns"]] == ["assistant", "tool", "assistant"]
 
 
+@pytest.mark.slow
 def test_drift_offers_the_runs_tools_and_leaves_training_as_it_was(tmp_path):
     def train(*callbacks):
         arguments = {"tools": [multiply], "reward_funcs": LiftReward(), "callbacks": list(callbacks)}
@@ -254,6 +260,7 @@ def test_the_stock_trainer_refuses_partial_values_beside_a_calibration_term(tmp_
     assert train(variant="outcome").global_step == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [GRPOTrainer, LiftGRPOTrainer])
 def test_a_reward_of_weight_zero_leaves_the_environments_own_paid(tmp_path, kind):
     rows, args = [{"prompt": ROW["prompt"], "wanted": 66}], {"reward_weights": [0.0]}
@@ -270,6 +277,7 @@ def test_a_verifier_is_not_shown_masked_text_as_the_models(tmp_path):
     assert [each.correct for each in trainer.scored.rollouts] == [False, True]
 
 
+@pytest.mark.slow
 def test_an_episode_that_stops_at_a_tool_call_is_cut_off(tmp_path):
     turns = [[call("multiply", a=6, b=11)], [call("multiply", a=1, b=1), "<answer>66</answer>"]]
     args = {"max_tool_calling_iterations": 1}

@@ -83,6 +83,7 @@ def test_the_default_prompt_asks_for_the_configs_tags():
         load_config({**config, "reward": {"tags": BRACKETS}})
 
 
+@pytest.mark.slow
 def test_a_run_warms_up_trains_and_measures_drift_in_the_configs_tags(tmp_path, monkeypatch):
     monkeypatch.setenv("LIFTRL_CACHE", str(tmp_path / "cache"))
     words = "--warmup.steps 60 --warmup.batch_size 8 --max_steps 1 --per_device_train_batch_size 16 --drift.problems 8"

@@ -11,6 +11,8 @@ import ranks
 from recipes import read_rows, tiny_config
 from tiny import tiny_model_dir
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

@@ -23,6 +23,7 @@ def in_a_thread(**arguments):
         return pool.submit(LiftReward(), **arguments).result()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "reward", "args", "message"),
     [

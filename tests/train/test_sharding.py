@@ -22,6 +22,8 @@ from liftrl.scripts.main import main
 from liftrl.train.run.checkpoints import why_incomplete
 from liftrl.train.sampling.models import load_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=sharded_ranks.LAUNCHES)
 def folder(request, tmp_path_factory):

@@ -76,6 +76,7 @@ def credited_rows(weight=1.0, extras=(0, 0, 0, 0)):
     return rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("micro_batch", [4, 2, 1])
 def test_each_span_gets_its_own_credit_and_the_cue_none(tmp_path, micro_batch):
     args = {"per_device_train_batch_size": micro_batch, "gradient_accumulation_steps": 4 // micro_batch}
@@ -105,6 +106,7 @@ def test_the_stock_trainer_gets_the_plain_sum_and_the_cue_none(tmp_path):
     torch.testing.assert_close(gradient, hand_gradient(tokenizer, rows), atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scaling", ["none", "group", "batch"])
 def test_with_no_second_pass_and_no_calibration_term_the_subclass_is_the_stock_trainer(tmp_path, scaling):
     hook = scripted([(first, None) for first, _ in SCRIPT])
@@ -118,6 +120,7 @@ def test_with_no_second_pass_and_no_calibration_term_the_subclass_is_the_stock_t
     torch.testing.assert_close(ours, stock, atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scaling", ["group", "batch"])
 def test_a_tied_group_is_divided_by_the_deviation_of_a_group_with_one_right_answer(tmp_path, scaling):
     script = [(attempt(1, 0.9), attempt(1, 0.3))] + [(attempt(1, 0.9), None)] * 3
@@ -128,6 +131,7 @@ def test_a_tied_group_is_divided_by_the_deviation_of_a_group_with_one_right_answ
     torch.testing.assert_close(scaled, plain / (torch.tensor([1.0, 0, 0, 0]).std() + 1e-4), atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "args", "options"),
     [
@@ -155,6 +159,7 @@ def test_a_frozen_adapter_is_refused(tmp_path):
             kind(model, reward_funcs=LiftReward(), args=args, train_dataset=Dataset.from_list([PROBLEM] * 2)).train()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [GRPOTrainer, LiftGRPOTrainer])
 def test_bfloat16_weights_are_refused_where_their_updates_would_be_rounded_away(tmp_path, kind):
     args = {"model_init_kwargs": {"dtype": "bfloat16"}, "learning_rate": 1e-6}
@@ -175,6 +180,7 @@ def confidence_gradient(folder, thinking="", args=None, **arguments):
     return trained_gradient(folder, LiftGRPOTrainer, args, rollout_func=hook, reward_funcs=LiftReward(), **arguments)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss_type", ["dapo", "grpo", "dr_grpo"])
 def test_the_confidences_gradient_does_not_shrink_with_the_traces_length(tmp_path, loss_type):
     args = {"loss_type": loss_type, "max_completion_length": 600}
@@ -182,6 +188,7 @@ def test_the_confidences_gradient_does_not_shrink_with_the_traces_length(tmp_pat
     assert long > 0.7 * short > 0
 
 
+@pytest.mark.slow
 def test_the_confidence_loss_is_the_same_in_micro_batches_and_with_short_rows_apart(tmp_path):
     whole, parts = (
         trained_gradient(
@@ -197,6 +204,7 @@ def test_the_confidence_loss_is_the_same_in_micro_batches_and_with_short_rows_ap
     assert (whole - without).norm() > 0.1 * without.norm()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lora", [False, True])
 def test_both_passes_learn_their_own_verdicts_from_the_same_problem(tmp_path, lora):
     from peft import LoraConfig
@@ -242,6 +250,7 @@ def test_a_wrapped_reward_keeps_its_credit(tmp_path):
     torch.testing.assert_close(ours, plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "call",
     [
@@ -287,6 +296,7 @@ def test_trls_profiler_is_left_as_it_was(tmp_path):
     assert ProfilingContext._log_metrics is before
 
 
+@pytest.mark.slow
 def test_the_kl_term_holds_every_token_but_the_taught_digits(tmp_path):
     class Shifted(LiftGRPOTrainer):
         """As if the reference model disagreed about these tokens alone."""

@@ -131,6 +131,7 @@ def rewrite(runs, file, **changes):
         write_json(run / file, {**stored, inner: {**stored[inner], **changes}})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "changes", "verdict"),
     [

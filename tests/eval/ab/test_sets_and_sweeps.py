@@ -54,6 +54,7 @@ def test_a_bad_sweep_is_explained(load, settings, message):
         load(**settings)
 
 
+@pytest.mark.slow
 def test_a_sweep_of_beta_says_which_beta_it_is_and_its_report_plots_the_response(load, capsys):
     assert "KL coefficient" in load(["--beta", "0.1"], arms={"a": {}, "b": {}}).notes[0]
     config = load(sweep={"beta": [0.1, 0]})
@@ -71,6 +72,7 @@ def test_a_sweep_of_beta_says_which_beta_it_is_and_its_report_plots_the_response
     assert page.count("the gap at each value of beta") >= 2 and "On the set ood: beta=0.1" in page
 
 
+@pytest.mark.slow
 def test_each_set_has_a_verdict_of_its_own(tmp_path):
     runs = {"a": [], "b": []}
     for noise, arm in enumerate(runs):

@@ -56,6 +56,7 @@ def test_a_check_says_whether_the_scorer_has_lift_and_suggests_the_critic_where_
     assert ("knowledge_alignment has lift" in check_text(Check(terms=arm.terms, seconds_per_step=1, steps=1))) == lift
 
 
+@pytest.mark.slow
 def test_a_critic_that_does_not_answer_stops_the_check(tmp_path, capfd):
     with judge_server(lambda request: error(500)) as server:
         critic = {"model": "m", "base_url": server.url, "max_retries": 0}
@@ -63,6 +64,7 @@ def test_a_critic_that_does_not_answer_stops_the_check(tmp_path, capfd):
     assert status == 2 and f"The critic m at {server.url}" in found["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_check_sees_what_trainings_first_batch_sees_and_prints_only_json(tmp_path, capfd):
     (tmp_path / "mine.py").write_text(PLUGIN)
     settings = {"plugins": ["mine.py"], "reward_funcs": ["chatty"], "learning_rate": 0.0, "max_completion_length": 24}
@@ -97,6 +99,7 @@ def test_a_judge_that_does_not_answer_stops_the_check(tmp_path, capfd):
     assert (status, found["can_learn"]) == (2, None) and server.url in found["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_run_that_is_always_cut_off_cannot_learn_and_training_says_the_same(tmp_path, capfd, caplog):
     words = [tiny_config(tmp_path / "run"), "--max_completion_length", "2", "--per_device_train_batch_size", "16"]
     status, found = checked(capfd, *words, "--groups", "8", "--beta", "0.3")
@@ -111,6 +114,7 @@ def test_a_run_that_is_always_cut_off_cannot_learn_and_training_says_the_same(tm
     assert len(said) == 5 + (found["reasoning_rate"] < 0.5) and set(said) < set(found["warnings"])
 
 
+@pytest.mark.slow
 def test_a_slow_check_settles_for_fewer_groups_and_samples_the_same_without_training(tmp_path, monkeypatch):
     config = tiny_config(tmp_path / "run", max_completion_length=24, per_device_train_batch_size=16)
     unhurried = check_config(config, groups=8)

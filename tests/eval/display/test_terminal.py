@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,6 +17,7 @@ def test_a_record_shows_its_interval_and_a_dash_for_what_it_lacks():
     assert shown.splitlines()[-1].split() == ["-", "+5.0", "[+0.0,+10.0]", "-"]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.lists(st.tuples(st.text(), st.text()), min_size=1))
 def test_any_text_stays_printable_and_on_its_own_line(rows):

@@ -323,6 +323,7 @@ def run_script(folder, body, launcher=(), **environment):
     return done.stderr
 
 
+@pytest.mark.slow
 def test_the_snippet_logs_drift_to_offline_wandb_without_a_login_and_resumes_its_run(tmp_path):
     body = """
         import wandb
@@ -351,6 +352,7 @@ def test_the_snippet_logs_drift_to_offline_wandb_without_a_login_and_resumes_its
     assert logged[0]["drift/examples.nrows"] == 3
 
 
+@pytest.mark.slow
 def test_two_processes_share_uneven_and_empty_shards(tmp_path):
     body = """
         for count in (3, 1):

@@ -31,6 +31,7 @@ def as_other_rules_left_it(folder):
         write_jsonl(path, traces)
 
 
+@pytest.mark.slow
 def test_track_labels_an_earlier_versions_traces_anew_before_it_adds_a_checkpoint(tmp_path, monkeypatch):
     run = stored_run(tmp_path / "stored", version=1)
     monkeypatch.chdir(run.parent)
@@ -47,6 +48,7 @@ def test_track_labels_an_earlier_versions_traces_anew_before_it_adds_a_checkpoin
     assert (folder / "earlier-drift-1/drift.jsonl").read_bytes() == earlier
 
 
+@pytest.mark.slow
 def test_a_resumed_run_measures_drift_from_its_baseline_as_todays_rules_read_it(tmp_path, monkeypatch, caplog):
     run = stored_run(tmp_path / "stored", version=1)
     monkeypatch.chdir(run.parent)
@@ -77,6 +79,7 @@ def own_run(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_track_takes_the_marks_and_settings_of_a_runs_evaluations_and_refuses_other_marks(own_run, caplog, capsys):
     write_jsonl(own_run / "far.jsonl", tiny_problems(1))
     words = ["track", str(own_run), "--base_model", str(tiny_model_dir()), "--report_to", "none"]

@@ -74,6 +74,7 @@ def test_the_headline_and_an_alert_are_read_back_from_an_offline_wandb_file(whol
     assert all(defined[f"headline/{key}"].summary.last for key in headline)
 
 
+@pytest.mark.slow
 def test_every_set_resumes_from_a_checkpoint_alone(whole, tmp_path):
     checkpoint = shutil.copytree(whole / "checkpoint-1", tmp_path / "copy")
     assert rows(train(tmp_path / "new", sets(None, "seen", "z"), checkpoint)) == rows(whole)
@@ -81,6 +82,7 @@ def test_every_set_resumes_from_a_checkpoint_alone(whole, tmp_path):
         train(tmp_path / "other", sets("seen", samples=3), checkpoint)
 
 
+@pytest.mark.slow
 def test_a_new_run_does_not_inherit_an_earlier_runs_sets_and_needs_no_unnamed_one(whole, tmp_path):
     folder = train(shutil.copytree(whole, tmp_path / "run"), sets("z"), max_steps=1)
     assert list(rows(folder)) == ["z"] and read_drift(folder / "sets/seen/earlier-drift-1") == rows(whole)["seen"]
@@ -110,6 +112,7 @@ def test_bad_settings_are_named(settings, message):
         DriftConfig(**settings)
 
 
+@pytest.mark.slow
 def test_a_configs_sets_go_through_train_track_and_the_report(tmp_path, capsys):
     write_jsonl(tmp_path / "ood.jsonl", [{"q": f"What is {n}*2+3?", "gold": 2 * n + 3} for n in range(5)])
     ood = {"dataset_name": str(tmp_path / "ood.jsonl"), "prompt_column": "q", "answer_column": "gold", "problems": 3}
@@ -128,6 +131,7 @@ def test_a_configs_sets_go_through_train_track_and_the_report(tmp_path, capsys):
     assert prompts[0] == prompts[1]
 
 
+@pytest.mark.slow
 def test_a_judge_labels_only_a_sample_and_corrects_the_rules_by_it(tmp_path):
     def down_at_the_end(request):
         return error(503) if len(read_drift(tmp_path)) == 2 else findings(request, planning="")

@@ -58,6 +58,7 @@ def card_snippet(model, monkeypatch):
     return made
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 2])
 def test_an_export_of_a_moved_run_answers_as_the_run_did_once_that_is_gone(tmp_path, version, monkeypatch, capsys):
     with_adapter(first := stored_run(tmp_path / "stored", version, model_name_or_path=str(tmp_path / "start")))
@@ -100,6 +101,7 @@ def test_what_an_earlier_release_stored_keeps_its_gate_and_exports_unverified(tm
     assert (now.run_gate.ranges, now.study_gate.ranges) == (top_fifth, [(-1, None)])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning:peft")
 @pytest.mark.parametrize(
     "lora",
@@ -139,6 +141,7 @@ def test_a_checkpoint_comes_with_its_own_weights_figures_and_gate(run, tmp_path)
     assert read_profile(early).run_gate.ranges != read_profile(last).run_gate.ranges
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{"system_prompt": AWKWARD}, {"prompt_template": AWKWARD + "{prompt} = "}])
 def test_a_bare_question_gets_the_prompt_of_the_run_unless_liftrl_is_told_otherwise(tmp_path, keys):
     run = stored_run(tmp_path / "stored", **keys)
@@ -181,6 +184,7 @@ def test_a_trainer_of_the_users_own_gives_its_prompt_by_its_evaluations_or_by_a_
     assert SYSTEM_PROMPT in (export(alone, tmp_path / "told", system_prompt="default") / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_vision_model_keeps_its_processor_settings_and_sees_pictures(run, tmp_path):
     tokenizer, size = lab_tokenizer(), {"longest_edge": 16}
     template = Path(trl.__file__).with_name("chat_templates").joinpath("idefics3.jinja").read_text()

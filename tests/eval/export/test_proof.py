@@ -83,6 +83,7 @@ def test_checkpoints_and_saved_models_export_as_the_live_model(live, adapter):
     require_servable(live.run / "checkpoint-1", str(live.start))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("foot", ["reward", "callback"])
 def test_the_stock_trainer_keeps_a_fingerprint_too(live, foot):
     drift = {"reward_funcs": [lambda completions, **_: [0.0, 1.0]], "callbacks": [DriftCallback(HELD_OUT, samples=1)]}
@@ -115,6 +116,7 @@ def test_a_fingerprint_that_cannot_be_taken_costs_no_checkpoint_and_leaves_no_st
     assert "was not verified" in card(live)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "size"), [("float32", 4), ("float32", 0.001), ("bfloat16", 0.1)])
 def test_a_base_that_was_changed_in_memory_is_refused_until_it_is_named(live, dtype, size):
     live.save_start(dtype=dtype)
@@ -132,6 +134,7 @@ def test_a_base_that_was_changed_in_memory_is_refused_until_it_is_named(live, dt
     assert_same(exported(live, base_model=str(live.folder / "sft"), dtype="float32"), trained.float())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["track", "study", "probe"])
 def test_no_command_takes_another_model_for_the_trained_one(live, command, capsys):
     problems = [{"prompt": f"What is {n}+1?", "answer": str(n + 1)} for n in range(2)]
@@ -144,6 +147,7 @@ def test_no_command_takes_another_model_for_the_trained_one(live, command, capsy
     assert not list(live.run.glob("track/*/traces/*"))  # Not even the baseline.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("override", [{"rope_parameters": YARN}, {"sliding_window": 50}], ids=str)
 def test_a_config_override_is_kept(live, override):
     live.save_start("mistral")
@@ -156,6 +160,7 @@ def test_a_config_override_is_kept(live, override):
         require_servable(checkpoint, str(live.start))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", ["pissa_niter_4", "pissa", "olora"])
 def test_an_adapter_that_was_taken_out_of_its_base_exports_as_trained(live, start):
     trained = live.train(None, lora(init_lora_weights=start))
@@ -173,6 +178,7 @@ def test_a_random_start_that_cannot_be_repeated_needs_the_base_that_it_left(live
     torch.testing.assert_close(logits(model), expected, atol=2e-4, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapter", [None, lora()], ids=["full", "lora"])
 @pytest.mark.parametrize("kind", ["named", "one more layer"])
 def test_a_draft_head_is_carried_over(live, adapter, kind, caplog):
@@ -190,6 +196,7 @@ def test_a_draft_head_is_carried_over(live, adapter, kind, caplog):
     assert json.loads((live.out / "model.safetensors.index.json").read_text())["weight_map"].keys() == found.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved", [["embed_tokens", "lm_head"], None], ids=["trained", "frozen"])
 @pytest.mark.parametrize("spare", [16, 0], ids=["spare rows", "resized"])
 def test_added_tokens_are_kept(live, spare, saved):
@@ -212,6 +219,7 @@ def test_a_changed_end_token_is_kept(live):
     assert AutoTokenizer.from_pretrained(live.out).eos_token == end
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("evaluated", [True, False])
 def test_the_trainers_chat_template_kwargs_are_built_in_and_used(live, evaluated, monkeypatch):
     live.tokenizer.chat_template = (TEMPLATES / "qwen3.jinja").read_text()
@@ -268,6 +276,7 @@ def test_qlora_is_merged_into_the_weights_that_it_was_trained_on(live):
         assert (logits(model) - expected).norm() < 0.02 * (logits(live.load_start()) - expected).norm()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole_processor", [True, False])
 def test_a_vision_model_is_verified(live, whole_processor):
     size, template = {"longest_edge": 16}, (TEMPLATES / "idefics3.jinja").read_text()
@@ -360,6 +369,7 @@ def test_the_card_says_that_a_full_fine_tune_was_rounded(live):
     assert "trained in float32 and rounded to bfloat16" in " ".join(card(live).split())
 
 
+@pytest.mark.slow
 def test_a_runs_stop_strings_outlive_it(live):
     stops = [*string.ascii_letters, *string.digits, *string.punctuation]
     live.train(own={"rollout_func": Reconsider(mode="off")}, generation_kwargs={"stop_strings": stops})

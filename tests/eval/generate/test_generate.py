@@ -87,6 +87,7 @@ def test_the_gate_of_the_run_gives_a_second_look_to_the_highest_entropies(run):
         assert each["completion"] == each["second_pass" if answers else "first_pass"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("style", ["turn", "rewind"])
 def test_the_gate_of_a_study_is_its_quantiles_of_the_entropies_that_it_saw(run, style):
     gate = {"mode": "entropy", "quantile": 0.2, "upper_quantile": 0.8, "cue": "verify", "style": style, "max_tokens": 9}
@@ -103,6 +104,7 @@ def test_the_gate_of_a_study_is_its_quantiles_of_the_entropies_that_it_saw(run, 
         generate(run, PROBLEMS, gate=run / "study")
 
 
+@pytest.mark.slow
 def test_a_file_cut_anywhere_resumes_to_the_very_same_bytes(run):
     options = {"samples": 2, "batch_size": 6, "max_tokens": 40, "vote": "majority"}
     generate(run, PROBLEMS[:5], out(run), **options)
@@ -213,6 +215,7 @@ def test_held_out_samples_with_no_answer_are_not_wrong_in_a_threshold_or_on_the_
     assert "| 0 | 25.0% | 0.0% |" in card and "| 0.9 | 0.0% |" in card
 
 
+@pytest.mark.slow
 def test_the_filters_of_the_run_are_sampled_with_and_a_threshold_needs_the_same(tmp_path):
     run, plain = stored_run(tmp_path / "stored", top_p=1e-6), stored_run(tmp_path / "plain")
 
@@ -237,6 +240,7 @@ def test_a_prompt_that_is_too_long_is_named_before_any_weights_are_loaded(run, m
     assert "the prompt of 'long' (1,202 tokens)" in capsys.readouterr().err and not out(run).exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("words", [["--abstain_below", 0.5], ["--samples", 3]])
 def test_a_model_that_states_no_confidence_gets_a_message_and_no_file(run, capsys, words):
     words = [*words, "--max_tokens", 3, "--gate", "off"]
@@ -246,6 +250,7 @@ def test_a_model_that_states_no_confidence_gets_a_message_and_no_file(run, capsy
     assert command(run, *words, "--samples", 3, "--vote", "majority") == 0
 
 
+@pytest.mark.slow
 def test_a_target_error_is_fitted_on_the_held_out_samples_as_they_would_have_voted(run, caplog):
     # Alone, a sample at 0.8 is right; so is a pair of them, and a split pair is not.
     template = read_rows(run / "traces/step-000004.jsonl")[0]
@@ -282,6 +287,7 @@ def test_any_model_fits_its_target_error_on_an_earlier_file_with_the_same_settin
         generate(model, PROBLEMS, target_error=0.99, fit_on=out(run), samples=2, **options)
 
 
+@pytest.mark.slow
 def test_the_tags_of_the_run_read_the_replies_in_every_command(tmp_path):
     run = stored_run(tmp_path / "stored", tags={"answer": ["<confidence>", "</confidence>"], "confidence": ["{", "}"]})
     rows = generate(run, PROBLEMS[:4], out(run), **QUICK).rows

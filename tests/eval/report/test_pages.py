@@ -42,6 +42,7 @@ class Report(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_a_run_is_reported_in_order_in_one_offline_file(tmp_path):
     run = write_run(tmp_path / "run", 0, steps=(0, 50, 100), honest=True, skill=-0.3, status="running")
     assert main(["report", str(run), "--figures", str(tmp_path / "figures")]) == 0
@@ -68,6 +69,7 @@ def test_reconsideration_is_averaged_over_gated_rollouts_not_over_logs(tmp_path)
     assert re.search(r"All\s+13\.3%\s+25\.0%\s+15\.0%\s+\+10\.0", Report(write_report(tmp_path)).text)
 
 
+@pytest.mark.slow
 def test_text_from_models_and_users_stays_text(tmp_path):
     markup, name = '</div><script>alert("x")</script><img src=x>', r'$\oops$ <b>"' + "\x1b"
 
@@ -90,6 +92,7 @@ def test_one_evaluation_with_nothing_to_estimate_says_so(tmp_path):
     assert not re.search(r"\b(None|nan)\b", report.text + " ".join(report.plots))
 
 
+@pytest.mark.slow
 def test_the_verdict_says_why_nothing_could_be_measured_and_what_graded_the_run(tmp_path):
     write_run(tmp_path, 0, problems=4, stated=0)
     write_json(tmp_path / "run.json", {"format_version": 3, "config": {"reward": {"correctness": "mine.tests_pass"}}})
@@ -98,6 +101,7 @@ def test_the_verdict_says_why_nothing_could_be_measured_and_what_graded_the_run(
     assert "graded by mine.tests_pass" in text
 
 
+@pytest.mark.slow
 def test_a_run_whose_traces_were_deleted_claims_no_change(tmp_path):
     shutil.rmtree(write_run(tmp_path, 0, honest=True) / "traces")
     report = Report(write_report(tmp_path))
@@ -141,6 +145,7 @@ def test_an_audit_names_the_behaviours_that_go_with_right_answers(tmp_path):
     assert report.headings[-1] == "Example traces"
 
 
+@pytest.mark.slow
 def test_an_ab_report_needs_no_run_folder_and_survives_an_arm_without_runs(tmp_path):
     for seed in range(2):
         write_run(tmp_path / "_a" / f"seed-{seed}", seed, problems=8)
@@ -153,6 +158,7 @@ def test_an_ab_report_needs_no_run_folder_and_survives_an_arm_without_runs(tmp_p
     assert "b has no finished run" in report.text and "_a" in report.plots[0]
 
 
+@pytest.mark.slow
 def test_an_ab_report_has_each_arms_reliability_and_an_older_result_opens(tmp_path):
     for arm, seed in itertools.product(("honest", "guessing"), range(2)):
         write_run(tmp_path / arm / f"seed-{seed}", seed, problems=8, honest=arm == "honest")
@@ -186,6 +192,7 @@ def test_a_folder_that_cannot_be_reported_is_explained(tmp_path, capsys, name, c
     assert message in capsys.readouterr().err and not (tmp_path / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_plots_and_traces_reach_wandb_and_a_bad_folder_never_raises(tmp_path):
     import wandb
 

@@ -60,6 +60,7 @@ def test_a_judges_sample_is_the_share_asked_for_in_pairs():
     assert 0.09 < picked.mean() < 0.11 and (picked[:, ::2] == picked[:, 1::2]).all()
 
 
+@pytest.mark.slow
 def test_corrected_intervals_cover_the_judges_value_and_beat_the_tenth_alone(monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     benchmark = runpy.run_path(str(BENCHMARKS / "correction_coverage.py"))

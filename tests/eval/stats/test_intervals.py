@@ -46,6 +46,7 @@ def test_a_single_prompt_gives_no_interval():
     assert (estimate.value, estimate.ci, estimate.too_few) == (0.75, None, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["20 × 4", "60 × 4, half shared", "200 × 1"])
 def test_intervals_hold_the_true_value_about_95_times_in_100(name):
     simulation = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "interval_coverage.py"))

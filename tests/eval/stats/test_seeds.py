@@ -45,6 +45,7 @@ def called_different(noise, arms=2, seeds=3, effect=0.0, same_seeds=True, trials
     return called / trials
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("noise", "least"), [("sampling", 0.03), ("seeds", 0.03), ("prompts", 0.03), ("both", 0.015)])
 def test_identical_arms_are_called_different_about_5_percent_of_the_time(noise, least):
     rate = called_different(noise)
@@ -52,6 +53,7 @@ def test_identical_arms_are_called_different_about_5_percent_of_the_time(noise, 
     assert least <= rate <= 0.065
 
 
+@pytest.mark.slow
 def test_five_identical_arms_get_no_more_false_verdicts_than_two():
     rate = called_different("seeds", arms=5, trials=400)
     print(f"five arms: {rate:.1%}")

@@ -40,6 +40,7 @@ def settings(source, *words):
     return config.reconsider.mode, config.drift.lift_reference
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sources", [("config.yaml", "config.yaml"), ("run", "config.yaml")], ids="-".join)
 def test_an_old_run_keeps_its_defaults_through_two_resumes(version, sources):
     for source in sources:
@@ -68,6 +69,7 @@ def test_a_run_of_a_recipe_that_spelled_out_auto_resumes_by_the_recipe_that_does
     assert RunFolder(load_config("config.yaml")).checkpoint.name == "checkpoint-2"
 
 
+@pytest.mark.slow
 def test_an_old_run_resumes_from_its_own_base_and_loses_its_clear_secret(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("LIFTRL_CACHE", str(tmp_path / "cache"))
     interrupt(warmup={"steps": 5}, hub_token="old-secret")

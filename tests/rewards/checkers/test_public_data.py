@@ -28,6 +28,7 @@ def test_groups_math_instruct_differs_only_where_its_source_rejects_the_gold_ans
         assert characters(trace.answer) == characters(row["answer"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gsm8k_test", "gsm8k_train", "math500", "mmlu_pro", "cryptic"])
 def test_every_gold_answer_passes_its_own_checker(data_rows, name):
     for row in data_rows(f"problems_{name}"):

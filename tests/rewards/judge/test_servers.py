@@ -45,6 +45,7 @@ def raw_server(write):
             done.set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("head", [b"Content-Length: 999999\r\n\r\n", b"X-Wait:"], ids=["body", "headers"])
 def test_a_reply_that_drips_for_ever_times_out_and_is_retried(head):
     def drip(connection, done):

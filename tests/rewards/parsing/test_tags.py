@@ -29,6 +29,7 @@ def seen(text, tags):
     return scored.terms, scored.scores, parts, steps, labels.behaviors, labels.failures, trace.unfinished
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @given(
     steps=st.lists(st.sampled_from(STEPS), min_size=1, max_size=4),

@@ -5,6 +5,7 @@ from liftrl.rewards.parsing.thinking import is_mark
 from liftrl.rewards.parsing.trace import parse_trace
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_every_template_that_trl_ships_is_read_with_all_its_tokens_or_only_the_marks(name):
     prompt, written = prompt_and_completion(name)

@@ -8,6 +8,7 @@ from liftrl.rewards.scoring.rollout import read_pass
 WORDS = st.lists(st.sampled_from(["so", " 数学", " 🙂", "é", "\n\n", " 12.5", "≠", "<|im_start|>", " x"]), max_size=8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [SMOLLM2, "openai-community/gpt2", "FacebookAI/xlm-roberta-base"])
 @given(WORDS, WORDS, st.sampled_from(["", "<think>"]), st.integers(0, 3))
 def test_characters_map_to_the_tokens_that_spell_them(name, before, after, opening, dropped):

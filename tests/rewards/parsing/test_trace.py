@@ -526,6 +526,7 @@ def test_any_text_parses_into_consistent_fields_and_gets_a_verdict(text):
         assert check(trace, gold).correct in (True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("piece", [*PIECES, "9", "<answer>1</answer>", "\\boxed{1}", "1, "], ids=ascii)
 def test_a_flood_of_one_token_is_a_wrong_answer(piece):
     flood = piece * (100_000 // len(piece))

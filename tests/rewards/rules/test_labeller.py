@@ -233,6 +233,7 @@ def test_any_text_gets_labels_with_evidence_inside_it(text):
     assert_well_formed(parse_trace(text, text))
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize(
     "unit",

@@ -126,6 +126,7 @@ def test_a_walk_to_the_answer_earns_little_and_no_step_credit(name):
     assert checked.score <= 0.25 and not any(checked.values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start_from", [2, 99])
 @pytest.mark.parametrize("name", WALKS)
 def test_walks_earn_little_on_gsm8k(data_rows, name, start_from):

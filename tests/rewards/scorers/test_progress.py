@@ -43,6 +43,7 @@ def test_steps_share_a_segment_where_there_are_more_than_the_limit():
     assert first != second == third == pytest.approx(expected, rel=1e-3, abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trainer_class", [None, LiftGRPOTrainer], ids=["stock", "lift"])
 def test_in_training_it_asks_the_policy_and_keeps_its_weight(tmp_path, trainer_class):
     reward = LiftReward(scorers=["progress"])

@@ -206,6 +206,7 @@ def test_labels_are_read_from_the_config_and_loading_leaves_the_trainer_alone(ag
     assert deepspeed.is_deepspeed_zero3_enabled()
 
 
+@pytest.mark.slow
 def test_a_long_trace_costs_a_few_pairs_and_the_cache_is_bounded(agreeable, monkeypatch):
     asked, infer = [], nli.NliModel._infer
     monkeypatch.setattr(nli.NliModel, "_infer", lambda self, pairs: asked.extend(pairs) or infer(self, pairs))
@@ -218,6 +219,7 @@ def test_a_long_trace_costs_a_few_pairs_and_the_cache_is_bounded(agreeable, monk
     assert len(asked) <= 6 * len(FACTS) + 4
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_be_used_is_an_error(tmp_path, agreeable):
     faults = {
         "cannot be loaded": References(str(tmp_path / "absent")),

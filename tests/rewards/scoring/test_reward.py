@@ -121,6 +121,7 @@ def test_an_unreadable_gold_answer_is_named_and_not_scored(caplog):
     assert "What is 12*7+5?" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "piece", ["<think>", "</think><answer>", "\\boxed{", "9^", "<confidence>", "1+1=2. ", "\ud800\0"]
 )

@@ -67,6 +67,7 @@ def test_templates_give_short_plain_prompts_and_demos_with_a_random_confidence()
     assert len({trace.confidence for trace in traces}) == 10
 
 
+@pytest.mark.slow
 def test_the_facts_recipe_trains_with_its_facts_in_reach_of_the_scorer(tmp_path, monkeypatch):
     monkeypatch.setenv("LIFTRL_CACHE", str(tmp_path))
     words = "--warmup.steps 60 --max_steps 2 --logging_steps 1 --drift.problems 8 --report_to none --output_dir"
@@ -75,6 +76,7 @@ def test_the_facts_recipe_trains_with_its_facts_in_reach_of_the_scorer(tmp_path,
     assert all(row["facts"] for row in read_rows(tmp_path / "run/held_out.jsonl"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("chosen", "threads"), [({}, 1), ({"OMP_NUM_THREADS": "2"}, 2)])
 def test_a_tiny_model_gets_one_thread_unless_the_user_chose(tmp_path, chosen, threads):
     code = "import sys, torch; torch.set_num_threads(2); from liftrl.scripts.main import main; main(sys.argv[1:]); "

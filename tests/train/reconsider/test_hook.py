@@ -109,6 +109,7 @@ def test_a_rewind_keeps_what_came_before_the_step_with_the_highest_exact_entropy
     assert cut_inside
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "args"),
     [
@@ -158,6 +159,7 @@ def by_parity(trace, gold):
     return Verdict(len(trace.text) % 2 == 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reward", "trainer_class"), [(LiftReward, LiftGRPOTrainer), (lambda: correctness_reward, None)]
 )
@@ -204,6 +206,7 @@ def test_the_default_gate_closes_and_says_so_where_no_reward_tells_it_the_verdic
     assert sum("no reward has said" in message for message in caplog.messages) == 1
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_before_auto_was_the_default_keeps_its_fixed_gate(tmp_path):
     def train(folder, hook, checkpoint=None):
         args = {"max_steps": 3, "save_strategy": "steps", "save_steps": 1}
@@ -237,6 +240,7 @@ def test_a_cut_off_second_pass_does_not_mask_a_finished_first(tmp_path):
     assert all(ids[-1] == trainer.processing_class.eos_token_id for ids in rollouts["completion_ids"])
 
 
+@pytest.mark.slow
 def test_evaluation_batches_leave_the_gate_and_the_weights_alone(tmp_path):
     from datasets import Dataset
 

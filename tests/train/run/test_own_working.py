@@ -123,6 +123,7 @@ def test_a_mixed_set_teaches_its_solutions_and_the_models_working_on_the_rest(ta
     assert all(given[prompt] == (trace.thinking, trace.answer) for prompt, trace in found if str(prompt) in given)
 
 
+@pytest.mark.slow
 def test_the_cache_follows_the_token_limit_only_where_the_model_is_sampled(taught):
     solved = [{**row, "solution": "1+1=2."} for row in bare_rows()]
     assert taught(solved) and not taught(solved, max_completion_length=70)
@@ -145,6 +146,7 @@ def test_a_model_whose_working_never_ends_is_refused_and_one_with_none_loses_non
     assert "shows no working" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_run_on_answer_only_rows_ends_with_a_model_that_still_shows_its_working(tmp_path, monkeypatch):
     monkeypatch.setenv("LIFTRL_CACHE", str(tmp_path / "cache"))
     write_jsonl(tmp_path / "rows.jsonl", [{key: row[key] for key in ("prompt", "answer")} for row in tiny_problems(60)])

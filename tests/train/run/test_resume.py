@@ -16,6 +16,8 @@ from liftrl.train import Reconsider
 from liftrl.train.run import start_model
 from liftrl.train.run.checkpoints import why_incomplete
 
+pytestmark = pytest.mark.slow
+
 # Three steps an epoch, so that checkpoints fall inside epochs, between them, and in later ones.
 SETTINGS = {"max_steps": 8, "save_steps": 1, "reconsider": {"cue": ["verify", "reconsider"], "max_tokens": 40}}
 KILL_WHILE_SAVING = """

@@ -45,6 +45,7 @@ def unfinish(run):
     (run / "run.json").write_text(json.dumps({**json.loads((run / "run.json").read_text()), "status": "running"}))
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_a_file_or_wandb_and_the_run_resumes(tmp_path, monkeypatch, caplog):
     written = tmp_path / "written"
     run, homes = written / "run", ("LIFTRL_CACHE", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR")
@@ -88,6 +89,7 @@ def test_no_secret_reaches_a_file_or_wandb_and_the_run_resumes(tmp_path, monkeyp
     assert leaks(written) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [LiftGRPOTrainer, None], ids=["lift", "stock"])
 def test_a_trainer_made_in_python_saves_and_logs_no_secret(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(sys, "argv", ["mine.py", "--hub_token", f"{MARK}-hub"])
@@ -134,6 +136,7 @@ def test_an_error_quotes_no_secret(words, capsys):
     assert REDACTED in said and MARK not in said
 
 
+@pytest.mark.slow
 def test_a_critics_key_reaches_its_server_and_no_file(tmp_path):
     written = tmp_path / "written"
     with judge_server(lambda request: top(Yes=0.9, No=0.1)) as server:

@@ -38,6 +38,7 @@ def train(folder, prompts, hook=None, own=None, **args):
     return trainer, read
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hooked", [False, True])
 @pytest.mark.parametrize(
     ("prompt", "given"),
@@ -55,6 +56,7 @@ def test_a_prompt_has_one_start_token_and_a_begun_reply_stays_open(tmp_path, hoo
     assert set(read[0]) == {given}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hooked", [False, True])
 def test_the_trainers_filters_apply_and_the_models_own_do_not(tmp_path, hooked):
     def read(**settings):

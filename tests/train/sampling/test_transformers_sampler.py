@@ -46,6 +46,7 @@ def test_leaving_out_the_entropy_changes_nothing_else(model):
         assert len(full.entropies) == len(full.ids)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "own",
     [

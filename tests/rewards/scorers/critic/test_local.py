@@ -58,6 +58,7 @@ def test_a_long_trace_is_read_once_in_passes_of_bounded_size(folder, passes, mon
     assert_as_direct(folder, found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
@@ -82,6 +83,7 @@ def test_outside_training_the_start_model_must_be_named():
         LiftReward(alignment="critic").score_batch([PROMPT], ["<think>Go.</think>"], ["89"], solution=[SOLUTION])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("adapter", "copies"), [({}, 0), ({"init_lora_weights": "pissa"}, 1), (None, 1)], ids=["lora", "pissa", "full"]
 )

@@ -91,6 +91,7 @@ def test_a_group_checks_itself_and_its_only_right_rollout_loses_nothing(server):
     assert lone.reward == sound > lucky > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", [89, 87])
 @pytest.mark.parametrize(
     "rewrite",
@@ -128,6 +129,7 @@ def test_a_hedge_gets_no_step_credit_though_the_critic_passes_it(server):
     assert slip < hedge == 0 < sound
 
 
+@pytest.mark.slow
 def test_it_reads_a_tenth_of_the_groups_until_it_has_earned_a_weight(server):
     reward, state, read = reward_with(server, weights="online"), TrainerState(), []
     for _ in range(40):
