@@ -32,14 +32,14 @@ class Attempt:
     gold: Gold
     row: Mapping[str, Any] = field(default_factory=dict)  # The prompt, and every column under its own name.
     ids: Sequence[int] = ()
-    finished: bool = True  # It says something, and did not run into the token limit.
+    finished: bool = True  # The completion is not empty and did not hit the token limit.
     completion: Text | None = None  # As TRL gave it. Otherwise it is made from `ids`.
     environment: Any = None
 
 
 @dataclass(frozen=True)
 class Verifier:
-    """A TRL reward function as the judge of correctness. An attempt is right from `right_at` up."""
+    """A TRL reward function that decides correctness. An attempt is right if it scores at least `right_at`."""
 
     function: Callable[..., Any]
     name: str
@@ -47,7 +47,7 @@ class Verifier:
 
     @classmethod
     def of(cls, correctness: Any, right_at: float = 1.0, place: str = "reward.correctness") -> "Verifier | None":
-        """From a function, its name or "environment". None where the built-in checkers grade."""
+        """Build from a function, its name or "environment". Returns None if the built-in checkers should grade."""
         if correctness is None or correctness == ANSWER:
             return None
         if correctness == ENVIRONMENT:
@@ -68,7 +68,7 @@ def grade(
 ) -> list[Verdict]:
     """A verdict for each attempt. A verifier is called once, with a row for each.
 
-    `decoder` made the attempts' `ids`. `loop` runs an async verifier, and `arguments` are passed on to it.
+    `decoder` decodes the attempts' `ids`. `loop` runs an async verifier, and `arguments` go to the verifier.
     """
     if verifier is None:
         return [_checked(each.trace, each.gold) for each in attempts]
@@ -82,7 +82,7 @@ def grade(
 
 
 def standing(verdicts: Sequence[Verdict]) -> int:
-    """Which of a rollout's attempts has the last word. A later one that gives no answer leaves the earlier standing."""
+    """The index of the attempt that counts: the last one with an answer and a verdict, or else the first."""
     return max(n for n, verdict in enumerate(verdicts) if not n or (verdict.answered and verdict.correct is not None))
 
 
@@ -174,7 +174,7 @@ def _awaited(result: Awaitable[Any], loop: asyncio.AbstractEventLoop | None) -> 
 
 @functools.cache
 def _own_loop(_process: int) -> asyncio.AbstractEventLoop:
-    """One for all batches, since an async client is bound to the loop that first used it."""
+    """One event loop for all batches, since an async client is bound to the loop that first used it."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="liftrl-correctness", daemon=True).start()
     return loop

@@ -51,7 +51,7 @@ class Offsets:
 
 @dataclass(frozen=True, slots=True)
 class Respelled:
-    """A trace in a user's own marks, as it reads in the standard ones."""
+    """A trace that uses custom tags, rewritten with the standard tags."""
 
     tags: Tags
     trace: "Trace"
@@ -60,7 +60,7 @@ class Respelled:
 
 @dataclass(frozen=True, slots=True)
 class Trace:
-    """A completion, as read. It knows nothing of the gold answer."""
+    """A parsed completion. It holds nothing about the gold answer."""
 
     text: str  # The whole completion. A plain string is kept unchanged, so offsets into it hold.
     prompt: str = ""  # The problem as the user put it, without system text or template tokens.
@@ -73,7 +73,7 @@ class Trace:
     unfinished: bool = False  # Thinking was opened and never closed.
     several_answers: bool = False  # Different answers were offered at once.
     abstains: bool = False  # The final reply says that the problem lacks the information to be answered.
-    # The confidence's digits. Where a statement cannot be read, an empty range where they should have begun.
+    # The confidence's digits. If the confidence cannot be parsed, an empty range where the digits should start.
     number_range: Range | None = None
     confidence_scale: float = 1.0  # The number that would mean certainty: 100 in "85%".
     respelled: Respelled | None = field(default=None, repr=False)
@@ -86,7 +86,7 @@ class Trace:
 
     @property
     def tags(self) -> Tags | None:
-        """The user's own marks that it was read with, if any."""
+        """The custom tags that the trace was parsed with, if any."""
         return self.respelled.tags if self.respelled else None
 
     @property
@@ -153,12 +153,12 @@ class Labels:
     behaviors: dict[str, bool | None] = field(default_factory=dict)
     failures: dict[str, bool | None] = field(default_factory=dict)
     spans: tuple[Span, ...] = ()
-    shift: bool | None = None  # A cue, then a real change of approach.
+    shift: bool | None = None  # The model signals a rethink and then really changes its approach.
     grounding: dict[str, bool | None] = field(default_factory=dict)  # Only with images.
 
 
 class Labeller(Protocol):
-    """The rules and the judge both look like this."""
+    """The interface that the rule-based labeller and the LLM judge both implement."""
 
     name: str
 

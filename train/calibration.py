@@ -26,7 +26,7 @@ _FITTED_MEANS = 41
 
 @dataclass(frozen=True, slots=True)
 class ConfidenceTarget:
-    """One stated confidence, and how its pass turned out."""
+    """One stated confidence, and whether the answer of its pass was right."""
 
     spelling: Spelling
     right: bool
@@ -34,7 +34,7 @@ class ConfidenceTarget:
 
 
 def targets(scored: ScoredRollout, ids: Sequence[int], speller: Speller, weight: float) -> list[ConfidenceTarget]:
-    """One for each pass that states a confidence."""
+    """One target for each pass that states a confidence."""
     passes = () if scored.reward is None else scored.passes
     spelled = ((speller.spell(one.read, ids), bool(one.verdict.correct)) for one in passes)
     return [ConfidenceTarget(spelling, right, weight) for spelling, right in spelled if spelling]
@@ -50,7 +50,7 @@ def candidate_tokens(rows: Sequence[Sequence[ConfidenceTarget]], width: int) -> 
 
 
 def confidence_loss(rows: Sequence[Sequence[ConfidenceTarget]], logprobs_BTK: torch.Tensor) -> torch.Tensor:
-    """The sum over targets, given the log-probabilities of `candidate_tokens`. No trace's length enters it."""
+    """The loss summed over targets, from the logprobs of `candidate_tokens`. It does not depend on trace length."""
     flat = [(b, target) for b, row in enumerate(rows) for target in row]
     depth = max(len(target.spelling.choices) for _, target in flat)
     grid = max(len(target.spelling.values_G) for _, target in flat)
@@ -67,7 +67,7 @@ def confidence_loss(rows: Sequence[Sequence[ConfidenceTarget]], logprobs_BTK: to
 
     rows_L, leads = on_device([b for b, _ in flat], torch.long), on_device(leads_LDG, torch.long)
     logprobs_LDK = logprobs_BTK[rows_L[:, None], on_device(positions_LD, torch.long)]
-    # Each value's log-probability, as far along its spelling as the sampled tokens went.
+    # Each value's logprob, up to and including its first token that differs from the sampled ones.
     logprobs_LG = (logprobs_LDK.gather(2, leads.clamp(min=0)) * (leads >= 0)).sum(1)
     grid_LG = on_device(values_LG)
     shares_LG = (logprobs_LG + _within_branches(grid_LG, leads, logprobs_LG.detach())).softmax(1)
@@ -78,10 +78,10 @@ def confidence_loss(rows: Sequence[Sequence[ConfidenceTarget]], logprobs_BTK: to
 
 
 def _within_branches(values_LG: torch.Tensor, leads_LDG: torch.Tensor, logprobs_LG: torch.Tensor) -> torch.Tensor:
-    """The log of each value's share of its branch: the values that begin alike, with tokens that were not sampled.
+    """The log of each value's share of its branch: the values that diverge from the sample with the same token.
 
-    After `1.0`, a forward pass shows how likely `0` was, but not what would have followed it. A branch is shared out
-    as in the bell that best fits what the pass does show.
+    If `1.0` was sampled, the forward pass gives the probability of `0` in place of `1`, but not of the digits after
+    that `0`. So a branch's probability is split according to the bell that best fits the known probabilities.
     """
     means_M, absent_LG = torch.linspace(0, 1, _FITTED_MEANS, device=values_LG.device), values_LG.isnan()
     bells = bell(values_LG.repeat_interleave(len(means_M), 0), means_M.repeat(len(values_LG)))

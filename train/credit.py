@@ -1,7 +1,8 @@
 """Credit by token, as pure functions of a batch's scored rollouts.
 
-Every token of a pass gets its task advantage. A checked step's tokens get the step's credit too. The confidence's
-number answers for calibration alone, and the choice to state a confidence is credited where it is made.
+Every token of a pass gets the task advantage, and the tokens of a checked step also get that step's credit. The
+confidence's digits get only the calibration advantage. The advantage of stating a confidence at all goes to the token
+that opens the statement, or to the EOS token if there is no statement.
 """
 
 import math
@@ -26,24 +27,24 @@ _STEP_TOKENS = 6  # A pass's step credit adds up to what one step of this many t
 
 @dataclass(frozen=True, slots=True)
 class Tally:
-    """The figures of a pass that its group is credited by. Ranks exchange these, and no text."""
+    """The numbers from one pass that advantages are computed from. Ranks gather these instead of text."""
 
     task: float  # Every term but calibration.
     calibration: float | None  # None where the variant has no such term.
     confidence: float | None  # None if the answer or the confidence is missing.
     right: bool
-    tokens: Sequence[int]  # Of each step.
-    values: dict[str, Sequence[float | None]]  # Of the scorers that the variant pays.
+    tokens: Sequence[int]  # The number of tokens in each step.
+    values: dict[str, Sequence[float | None]]  # Step values, from each scorer that the variant pays.
     blame_only: frozenset[str]  # The scorers whose values may lower this pass's credit, and not raise it.
 
 
 @dataclass(frozen=True, slots=True)
 class Credit:
-    """A pass's advantages, before they are laid on its tokens."""
+    """A pass's advantages, before they are assigned to its tokens."""
 
     task: float
     stated: float  # For the token that opens a confidence, or that ends the pass without one.
-    number: float | None  # For the confidence's digits. None where they are tokens like any other.
+    number: float | None  # For the confidence's digits. None if they get the task advantage like other tokens.
     steps: Floats
 
 
@@ -53,7 +54,7 @@ class Advantage:
 
     tokens_T: Floats
     passes: list[Credit]
-    unit: float  # What a credit of 1 came to, after the reward's weight and any scaling.
+    unit: float  # The factor from credit to advantage: the reward's weight, divided by any std scaling.
 
 
 def advantages(
@@ -65,8 +66,8 @@ def advantages(
 ) -> list[Advantage]:
     """An advantage for each token of this rank's completions. With many ranks it is a collective.
 
-    `weight` is the reward's own. `others_N` is the weighted sum of the other reward functions for the completions of
-    all ranks, with NaN where none gave a value. It is credited to all tokens, as in TRL.
+    `weight` is the reward's entry in `reward_weights`. `others_N` is the weighted sum of the other reward functions for
+    the completions of all ranks, with NaN where none gave a value. It is credited to all tokens, as in TRL.
     """
     groups, rng = scored.groups, rng or random.Random(0)
     tallies = groups.grouped([(tally(each), each.reward) for each in scored.rollouts])
@@ -102,10 +103,11 @@ def _divisor(rewards: Any, group_size: int, weight: float) -> float:
 
 
 def tally(scored: ScoredRollout) -> list[Tally]:
-    """One for each pass, and none for a rollout that cannot be graded."""
+    """One `Tally` per pass. Empty if the rollout cannot be graded."""
 
     def of(one: ScoredPass) -> Tally:
-        # A rewind drops a first pass's last steps and repeats the others in the second, where no token can be credited.
+        # After a rewind, some steps have no tokens to credit: those cut from the first pass, and those that the second
+        # pass inherits from it.
         tokens = (
             [end - start for start, end in _step_tokens(one)] if one.read.ends else [_STEP_TOKENS] * len(one.ranges)
         )
@@ -127,12 +129,12 @@ def tally(scored: ScoredRollout) -> list[Tally]:
 
 
 def _group_credit(group: Sequence[Sequence[Tally]], batch: ScoredBatch, rng: random.Random) -> list[list[Credit]]:
-    """A first pass is measured against the group's mean, and a second against its own first."""
+    """The baseline of a first pass is the group's mean. The baseline of a second pass is its own first pass."""
     firsts = [passes[0] for passes in group if passes]
     if not firsts:
         return [[] for _ in group]
     accuracy, rule = fmean(first.right for first in firsts), batch.config.rule
-    # What stating a confidence is worth. A user's variant has a scale of its own.
+    # The reward for stating a confidence at all. For a custom variant, use the group's largest calibration term.
     paid = (one.calibration or 0.0 for passes in group for one in passes)
     stake = batch.config.calibration_weight if batch.config.variant == "lift" else max(0.0, *paid)
 
@@ -159,9 +161,9 @@ def _group_credit(group: Sequence[Sequence[Tally]], batch: ScoredBatch, rng: ran
 def _step_credit(passes: Sequence[Tally], batch: ScoredBatch, rng: random.Random) -> list[Floats]:
     """The credit of each token of each step: Σ_b β · w_b · (within + between), over the steps that b checked.
 
-    `within` is the step's value less the mean over its pass's tokens. It moves credit between a pass's steps, and adds
-    up to 0. `between` is the mean value of the pass's steps less the group's, shared out so that it adds up to that of
-    one short step. So no length, and no way of cutting the steps, can earn more than that.
+    `within` is the step's value minus the token-weighted mean of its pass. It moves credit between the steps of a pass,
+    and sums to 0. `between` is the pass's mean step value minus the group's, scaled so that its total is that of a step
+    of `_STEP_TOKENS` tokens. So writing more, or splitting steps differently, cannot earn more credit.
     """
     credits = [np.zeros(len(one.tokens)) for one in passes]
     for name, weight in batch.weights.items() if batch.config.step_credit else ():
@@ -207,10 +209,10 @@ def spread(scored: ScoredRollout, credits: Sequence[Credit]) -> Floats:
 
 
 def _credit_confidence(advantages_T: Floats, read: Pass, credit: Credit, number: float) -> None:
-    """Tokens that compete at one place must share a baseline, or the policy learns from the baseline's difference.
+    """Tokens that compete for one position need the same baseline, or the policy learns from the gap between baselines.
 
-    So the token that opens the statement keeps the task advantage, like the end token in its place, and so does every
-    word in or after the statement. Only the digits, which compete with other digits, give it up.
+    So the token that opens the confidence statement keeps the task advantage, like the EOS token that it competes with,
+    and so does every word in or after the statement. Only the digits, which compete with other digits, lose it.
     """
     trace, end = read.trace, read.tokens[1]
     if trace.number_range is None:

@@ -1,4 +1,4 @@
-"""The confidences that a pass could have stated, spelled as it spelled its own, as choices between tokens."""
+"""Tokenizes every confidence that a pass could have stated, in the format of the one that it did state."""
 
 import functools
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _CONTEXT = 200  # Characters on each side of the number that its value may depen
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """A place in the completion where the next token chose between values."""
+    """A position in the completion where the choice of token narrows down the confidence value."""
 
     position: int
     tokens: list[int]
@@ -29,7 +29,7 @@ class Choice:
 class Spelling:
     values_G: NDArray[np.float64]
     choices: list[Choice]
-    digits: Range  # The number's tokens, but for one that also opens the statement.
+    digits: Range  # The number's tokens, excluding the first token of the confidence statement.
 
 
 class Speller:
@@ -40,7 +40,7 @@ class Speller:
         self._tokens = functools.lru_cache(4096)(decoder.continuation_tokens)
 
     def spell(self, read: Pass, ids: Sequence[int]) -> Spelling | None:
-        """None where the pass states no confidence, or a cue took the place of its tokens."""
+        """The candidate confidences and their tokens. None if the pass states none, or a cue replaced its tokens."""
         trace = read.trace
         if trace.confidence is None or trace.confidence_range is None or trace.number_range is None:
             return None
@@ -51,7 +51,7 @@ class Speller:
             return None
         text = trace.text
         if start > offset and self._decoder.piece([ids[start - 1]]) == " ":
-            start -= 1  # Another number might have taken the space into its own token.
+            start -= 1  # Another number's first token might include this space.
         # The number may share its first and last tokens with the text around it.
         lead = text[int(read.ends[start - offset]) - len(self._decoder.piece([ids[start]])) : left]
         trail = text[right : int(read.ends[end - offset - 1])]

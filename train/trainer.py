@@ -74,7 +74,7 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
         self, call_rewards: Callable[[], torch.Tensor], completions: list[list[int]]
     ) -> tuple[torch.Tensor, list[Signal] | None]:
         if self._lift_index is None and self.is_in_train and not self.state.global_step:
-            self.view.require_learning()  # A `LiftReward` sees to this itself.
+            self.view.require_learning()  # A `LiftReward` runs this check itself.
         rewards_NF, index = self._score(call_rewards)
         if self.scored is None or index is None or self.args.multi_objective_aggregation != "sum_then_normalize":
             return rewards_NF, None
@@ -111,7 +111,7 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
             self.scored = scored
             return scored.rewards
 
-        # TRL calls the functions in turn and keeps only their numbers, so `step` stands in until its turn comes.
+        # TRL keeps only the numbers that a reward function returns, so swap in `step` for one call to keep the batch.
         self.reward_funcs[index] = step
         try:
             with bound(self.view):
@@ -120,7 +120,7 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
             self.reward_funcs[index] = reward
 
     def _find_wrapped(self, rewards_NF: Floats, batches: Sequence[ScoredBatch]) -> int | None:
-        """Which function gave a `LiftReward`'s rewards unchanged, from the tokens. Every rank decides alike."""
+        """The index of the function that returned a `LiftReward`'s rewards unchanged. The same on every rank."""
         view, size = self.view, len(rewards_NF) // self.view.ranks
         own_BF = rewards_NF[view.rank * size :][:size]
         matches: dict[int, ScoredBatch] = {}
@@ -145,7 +145,7 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
         return None
 
     def _rules(self, config: RewardConfig) -> RewardConfig:
-        """The settings with the rules that this run began under, so that a resume never changes its method."""
+        """`config` with the `confidence_rule` and `step_credit` that the run started with, so a resume keeps them."""
         if config.variant in WITHOUT_SCORES:
             return config
         asked = {"confidence_rule": config.rule, "step_credit": config.step_credit}
@@ -181,6 +181,6 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
 
 
 def _mean_advantage(scored: ScoredRollout, advantages_T: Floats) -> float:
-    """Over the model's own tokens."""
+    """The mean advantage over the tokens that the model wrote."""
     own = [advantages_T[slice(*turn.tokens)] for one in scored.rollout.passes for turn in one.turns if turn.own]
     return float(np.concatenate(own).mean()) if own else 0.0

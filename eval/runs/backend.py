@@ -17,7 +17,7 @@ from liftrl.train.sampling.models import load_model, saved_config, weights_sourc
 from liftrl.train.sampling.sampler import Request, Sample, Sampler
 from liftrl.train.sampling.trained import require_servable
 
-_VLLM_BATCH = 512  # It needs many samples to keep its batches full.
+_VLLM_BATCH = 512  # vLLM needs many requests to keep its batches full.
 
 
 class Backend:
@@ -51,7 +51,7 @@ class Backend:
     def require_room(
         self, model: str, base_model: str | None, codec: Codec, problems: Iterable[Problem], max_tokens: int
     ) -> None:
-        """Name the problems that are too long for this model. Call it before `open`."""
+        """Raise an error that lists the problems too long for this model. Call this before `open`."""
         prompts = ((problem.id, problem.prompt, problem.images) for problem in problems)
         require_room(prompts, codec, self.context(model, base_model), max_tokens)
 
@@ -110,7 +110,7 @@ class _WithProgress:
             for start in range(0, len(requests), self._batch_size):
                 rows = slice(start, start + self._batch_size)
                 limits = max_tokens if isinstance(max_tokens, int) else max_tokens[rows]
-                # One seed for all batches would tie the draws of rows in the same place.
+                # With one seed for all batches, rows at the same index would get the same random draws.
                 own_seed = None if seed is None else seed * 1_000_003 + start
                 samples += self._sampler.sample(
                     requests[rows], limits, temperature=temperature, seed=own_seed, entropy=entropy

@@ -78,7 +78,7 @@ class Graded:
 def gradable_problems(
     rows: Sequence[Mapping[str, Any]], system_prompt: str | None = None, verifier: Verifier | None = None
 ) -> list[Problem]:
-    """The rows that `read_problems` gave. Without a verifier, those whose gold cannot be read are named and left out.
+    """Problems from the rows of `read_problems`. Without a verifier, warns of and skips rows with unparsable gold.
 
     Rows that were read with `keep_source` give a problem the source's own columns, as a trainer would pass them.
     """
@@ -165,7 +165,7 @@ def sample_and_grade(
     verifier: Verifier | None = None,
     **arguments: Any,
 ) -> list[Graded]:
-    """First passes. The sampler is called exactly once, even with no problems. `arguments` go to `grade`."""
+    """Sample and grade first passes. Calls the sampler once, even with no problems. `arguments` go to `grade`."""
     encoded = [codec.encode(problem.prompt, problem.images) for problem in problems]
     repeated = [problem for problem in problems for _ in range(sampling.samples)]
     requests = [request for request in encoded for _ in range(sampling.samples)]
@@ -188,7 +188,7 @@ def label_and_score(
     checker: Chosen | None = None,
     judge_sample: float | None = None,
 ) -> list[EvaluatedSample]:
-    """The samples as they are stored.
+    """Label and score graded samples, and return the rows to store.
 
     `checker` looks for false steps. With a `reward`, it must be that reward's `step_checker`. With
     `judge_sample`, the rules label every trace and `labeller` that share of them.
@@ -235,7 +235,7 @@ def label_and_score(
 
 
 def _paid(graded: Sequence[Graded], reward: "LiftReward") -> Sequence[ScoredPass | None]:
-    """The reward's terms. It asks no judge or policy, and learns nothing."""
+    """The reward's terms for each sample. Calls no judge, critic or policy, and does not update the online weights."""
     batch = [Sampled(Rollout(each.read), each.problem.gold, each.problem.row) for each in graded]
     verdicts, groups = [[each.verdict] for each in graded], Groups([each.problem.id for each in graded])
     scored = score(batch, verdicts, groups, reward.scorers, reward.learned, by_step=False, skip_models=True)

@@ -26,7 +26,7 @@ SCORER = "references"
 
 
 def step_checker(reward: Mapping[str, Any] | None) -> Chosen | None:
-    """The scorer that these reward settings call for, or None for the labeller. No model is loaded until it is used."""
+    """The scorer that finds false steps for these reward settings, or None to use the labeller. Loads no model."""
     if not reward or reward.get("alignment") != SCORER:
         return None
     return choose_scorers({SCORER: reward.get("references")}, "reward.references")[SCORER]
@@ -81,6 +81,6 @@ def false_steps(rows: Sequence[EvaluatedSample]) -> Floats:
 
 
 def found_by(rows: Sequence[EvaluatedSample]) -> str:
-    """The name of what `false_steps` goes by."""
+    """The name of the scorer or labeller that `false_steps` uses for these rows."""
     score = rows[0].annotation.scores.get(SCORER)
     return score.scorer if score else rows[0].annotation.labels.labeller

@@ -44,7 +44,7 @@ class EvaluatedSample:
     annotation: Annotation
     reward: dict[str, Any] | None = None  # Each term of a LiftReward, and "total".
     tags: Tags | None = None
-    better_labels: Labels | None = None  # A judge's, if the trace is in its sample.
+    better_labels: Labels | None = None  # The judge's labels, if the trace is in the `judge_sample`.
     finished: bool | None = None  # Only where a correctness function graded it: a finished reply counts as an answer.
     turns: list[dict[str, str]] | None = None  # An episode's messages. `completion` then joins the model's own.
 

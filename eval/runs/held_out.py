@@ -1,4 +1,4 @@
-"""A run's held-out problems: keeping them with the run, and seeing whether they are held out."""
+"""Saving a run's held-out problems, and checking whether they also occur in the training data."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
@@ -20,9 +20,9 @@ _START_WORDS = 3
 
 
 def keep_held_out(directory: Path, problems: Sequence[Problem], all_columns: bool = False) -> None:
-    """So that `track`, `study` and `probe` find the problems. A file that someone else wrote is left as it is.
+    """Save the problems for `track`, `study` and `probe`. Never overwrites a file that `DriftCallback` did not write.
 
-    A correctness function may read `all_columns`.
+    `all_columns` saves every column, since a correctness function may read any of them.
     """
     path = directory / HELD_OUT_FILE
     if path.exists() and not path.read_bytes().startswith(_SIGNATURE):
@@ -41,8 +41,9 @@ def keep_held_out(directory: Path, problems: Sequence[Problem], all_columns: boo
 def trained_on(problems: Sequence[Problem], training: Any, most: int, by_columns: bool = False) -> set[str]:
     """The ids of the problems that occur in training. Of a stream, the first `most` rows are searched.
 
-    The same words about another picture or board are another problem. So they are with other columns, `by_columns`,
-    as where an environment makes the task from those. A question inside a longer prompt needs the same gold answer.
+    The same text with a different image or board is a different problem. With `by_columns`, so is the same text with
+    any other column changed, since an environment may build the task from those. A question found inside a longer
+    prompt matches only if the gold answer is the same.
     """
     questions = _Questions(problems)
     rows: Iterable[Mapping[str, Any]]
@@ -74,7 +75,7 @@ class _Questions:
             self._by_start.setdefault(tuple(question.split()[:_START_WORDS]), []).append((question, problem))
 
     def asked_in(self, prompt: Text) -> list[tuple[Problem, bool]]:
-        """Each with whether it is the prompt's whole question."""
+        """The problems whose question occurs in the prompt, each with whether it is the prompt's whole question."""
         asked = _question(prompt)
         words = asked.split()
         runs = {tuple(words), *zip(*(words[n:] for n in range(_START_WORDS)), strict=False)}
@@ -95,7 +96,7 @@ def _is_same(problem: Problem, row: Mapping[str, Any], by_columns: bool) -> bool
         return False
     # A passage in the system turn may be what is asked about, and then the answers differ.
     same = _same_answer(problem, row)
-    if same is None:  # Without gold answers, the columns that a verifier reads say so.
+    if same is None:  # Without gold answers, compare the columns that a verifier would read.
         same = _same_columns(storable_columns(problem.row), row)
     if not same and _system(problem.prompt) != _system(row.get("prompt") or ""):
         return False

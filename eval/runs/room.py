@@ -11,7 +11,7 @@ Rows = Sequence[Mapping[str, Any]]
 
 
 def require_run_room(config: RunConfig, codec: Codec, problems: Rows, held_out: Rows, sets: Mapping[str, Rows]) -> None:
-    """Name the rows that leave no room for a reply. They must be as the model takes them."""
+    """Raise an error that lists the rows with no room for a completion. Pass rows from `as_model_takes`."""
     from trl import GRPOConfig
 
     context, grpo, drift = _context(config, codec), config.grpo, config.drift
@@ -43,5 +43,5 @@ def _context(config: RunConfig, codec: Codec) -> int | None:
 
     from liftrl.train.lab.model import lab_model
 
-    with torch.device("meta"):  # No weights are drawn.
+    with torch.device("meta"):  # No weights are allocated.
         return context_length(lab_model(codec.tokenizer).config)

@@ -21,7 +21,7 @@ def reconsider(
 ) -> list[SecondPass | None]:
     """A second pass for each first pass. `rewind` needs their entropies.
 
-    None where the context has no room for one: for a quarter of its limit, as in the hook.
+    An entry is None if the context has no room for a quarter of the token limit, the same rule as in the hook.
     """
     pairs = list(zip(requests, firsts, strict=True))
     bridges = [

@@ -1,4 +1,4 @@
-"""Calling a scorer, and holding what it returns to the protocol."""
+"""Calling a scorer and validating what it returns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

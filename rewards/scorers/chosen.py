@@ -30,7 +30,7 @@ _PAID_FOR_ANOTHER_SCORE = {
 class Chosen:
     scorer: Scorer
     recipe: str
-    by_name: bool  # Otherwise it was handed over as a function, and its recipe does not say what it measures.
+    by_name: bool  # False if it was passed as a function. The recipe then does not say what it measures.
 
     @property
     def circular(self) -> bool:
@@ -39,7 +39,7 @@ class Chosen:
 
 
 def choose_scorers(scorers: Scorers | None, place: str = "scorers") -> dict[str, Chosen]:
-    """Each scorer, made once. A behaviour's name stands for the score that `reward.paid` pays it by."""
+    """Build each scorer once. A behaviour's name gives the same scorer as it does in `reward.paid`."""
     if not isinstance(scorers, Mapping):
         scorers = dict.fromkeys(fit(scorers or (), tuple[str, ...], place))
     return {name: _chosen(fit(name, str, f"A name in {place}"), given, place) for name, given in scorers.items()}

@@ -1,4 +1,4 @@
-"""A policy's probability of an answer after each piece of a trace, with every piece read once."""
+"""The policy's probability of an answer after each piece of a trace, reusing the KV cache between pieces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _NO_CACHE = "The scorer progress needs attention whose cache can be cut back. Us
 @dataclass(frozen=True, slots=True)
 class Probe:
     pieces: list[list[int]]  # The prompt, then each segment.
-    forced: list[int]  # What is tried after each piece: a lead-in, and then the answer.
+    forced: list[int]  # The tokens that are teacher-forced after each piece: a lead-in, then the answer.
     lead: int  # How many of those tokens are the lead-in. At least 1.
 
 

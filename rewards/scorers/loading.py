@@ -53,7 +53,7 @@ def _device(device: str | None, option: str) -> torch.device:
 
 
 def own_device() -> torch.device:
-    """This rank's accelerator, even before the processes have joined up, or else the CPU."""
+    """This rank's accelerator, or else the CPU. Works before the process group is initialised."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if accelerator is None:
         return torch.device("cpu")
@@ -63,7 +63,7 @@ def own_device() -> torch.device:
 
 @contextmanager
 def unsharded() -> Iterator[None]:
-    """Hide the trainer's settings, under which ZeRO-3 shards any model that loads and FSDP fills only rank 0's."""
+    """Load without the trainer's settings: ZeRO-3 would shard the model, and FSDP would load weights on rank 0 only."""
     with (
         mock.patch.object(deepspeed, "_hf_deepspeed_config_weak_ref", None),
         mock.patch.dict(os.environ, FSDP_CPU_RAM_EFFICIENT_LOADING="false"),

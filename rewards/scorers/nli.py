@@ -15,7 +15,7 @@ Pair = tuple[str, str]
 
 
 class Inference(NamedTuple):
-    """Probabilities. What is left of 1 is for "neither"."""
+    """Two probabilities. The remainder is the probability of "neutral"."""
 
     entailment: float
     contradiction: float

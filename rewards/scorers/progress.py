@@ -13,7 +13,7 @@ from liftrl.rewards.records import STANDARD_TAGS
 from liftrl.rewards.scorers.forced_answers import Probe, answer_probabilities
 from liftrl.rewards.scorers.protocol import Checked, Item, Needs, Policy
 
-_LONGEST_LEAD = 80  # Characters between the last step and the answer that are still taken for format.
+_LONGEST_LEAD = 80  # Up to this many characters between the last step and the answer count as formatting.
 
 
 class Progress:
@@ -91,14 +91,14 @@ def _probe(decoder: Decoder, item: Item, cuts: Sequence[int]) -> Probe:
 
     lead_ids = decoder.continuation_tokens(lead.lstrip())
     whole = decoder.continuation_tokens(lead.lstrip() + gold_texts(item.gold.answer)[0])
-    # The answer's first token may take in the end of the lead.
+    # The answer's first token may merge with the end of the lead-in.
     shared = next((n for n, pair in enumerate(zip(lead_ids, whole, strict=False)) if pair[0] != pair[1]), len(lead_ids))
     # The token after the answer tells 4 from 42.
     return Probe([head, *pieces], whole + decoder.continuation_tokens(closing)[:1], shared)
 
 
 def _format(item: Item) -> tuple[str, str]:
-    """What leads from the reasoning to an answer, and what follows the answer: the trace's own, where it has them."""
+    """The text to put before and after a forced answer. Taken from the trace itself where possible."""
     trace, end = item.trace, item.ranges[-1][1]
     if trace.answer_range and trace.text[end : trace.answer_range[0]].strip():
         lead = trace.text[end : trace.answer_range[0]]

@@ -58,7 +58,7 @@ class Checked:
     values: Sequence[float | None]
     score: float | None  # None where the row gives nothing to check against.
     failed: bool = False  # A server did not answer. Then no rollout of the group is paid by this scorer.
-    unproven: bool = False  # Nothing shows that the true steps are useful, so in a wrong answer they earn no credit.
+    unproven: bool = False  # No reference shows that the true steps help, so in a wrong answer they earn no credit.
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ class Policy:
     model: Any
     decoder: Decoder
     device: Any
-    agree: Callable[[int], int] = int  # The largest of a number over all ranks.
+    agree: Callable[[int], int] = int  # Returns the maximum of its argument over all ranks.
     sharded: bool = False  # Its weights lie across ranks, so a forward pass is a collective.
 
 

@@ -13,7 +13,7 @@ from liftrl.rewards.scorers.protocol import Checked, Item
 
 DEFAULT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 EXACT = "exact"
-# What is left of a fact's support for each slip about it that the trace goes on to correct.
+# A fact's support is multiplied by this for each error about it that the trace later corrects.
 CORRECTED_SLIP_FACTOR = 0.5
 # A trace may have this many content words more than the facts before the rest dilute its score.
 SPARE_WORDS = 55
@@ -86,7 +86,7 @@ def _checked(item: Item, case: Case, evidence: Sequence[Evidence]) -> Checked:
     for support, stating, contradicting in evidence:
         for slip in contradicting:
             values[slip.first] = 0.0
-        # The last word on a fact is the one that stands.
+        # The trace's last claim about a fact is the one that counts.
         if max((slip.last for slip in contradicting), default=-1) > max((claim.last for claim in stating), default=-1):
             contradicted += 1
             continue

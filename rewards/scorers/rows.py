@@ -54,7 +54,7 @@ def with_scores(annotated: Iterator[Annotated], scorers: Mapping[str, Chosen], c
                 steps = tuple(StepValue(*span, v) for span, v in zip(items[i].ranges, found.values, strict=True))
                 fresh[i][name] = Score(one.recipe, found.score, steps, one.circular)
         for i, (row, annotation) in enumerate(batch):
-            # A row without text cannot be scored again, and must not pass an old score off as the one asked for.
+            # Drop outdated scores, even on a row that has no text and so cannot be scored again.
             kept = {name: score for name, score in annotation.scores.items() if name not in lacking[i]}
             scores = kept | fresh.get(i, {})
             yield row, annotation if scores == annotation.scores else replace(annotation, scores=scores)
@@ -75,7 +75,7 @@ def _groups(rows: Sequence[Annotated]) -> dict[str, list[tuple[TraceRow, Peer]]]
 
 
 def _item(row: TraceRow, groups: Mapping[str, Sequence[tuple[TraceRow, Peer]]] | None) -> Item | None:
-    """With the columns under the names that they have in training. None for a row without text."""
+    """The scorer's input for a row, with the column names used in training. None for a row without text."""
     if (completion := row.completion) is None:
         return None
     prompt, gold = row.prompt, row.gold

@@ -10,13 +10,13 @@ from liftrl.rewards.records import Gold, Range, Text, Trace, Turn
 from liftrl.rewards.rules.reading import after_thinking, answered_at, sentence_ranges
 from liftrl.rewards.scorers.protocol import Item
 
-# Only the tags and their number: any other words inside them are steps, or a false one could hide there.
+# Matches only the tags and the number. Other words inside the tags count as steps, or a false step could hide there.
 _TAGGED_CONFIDENCE = re.compile(r"<(?i:confidence>(?:\s*+[\d.,/]++ ?%?(?![^\s<]))?|/confidence>)")
 _CONTENT = re.compile(r"[^\W_]")
 
 
 def make_item(trace: Trace, gold: Gold, row: Mapping[str, Any], turns: tuple[Turn, ...] = ()) -> Item:
-    """What a scorer is given for one trace. Without `turns`, it has the model's own."""
+    """A scorer's input for one trace. `turns` defaults to the model's own turns."""
     return Item(trace, step_ranges(trace), gold, row, turns or _own_turns(trace))
 
 
@@ -55,7 +55,7 @@ def step_ranges(trace: Trace) -> tuple[Range, ...]:
 
 
 def _sentences(trace: Trace, start: int, end: int) -> list[Range]:
-    """Those that say something, around every statement of confidence and the thinking marks of each turn."""
+    """The non-empty sentences in this range, skipping confidence statements and each turn's thinking tags."""
     text = trace.text
     hidden = [tag.span() for tag in _TAGGED_CONFIDENCE.finditer(text, start, end)]
     hidden += [mark for turn in trace.turns for mark in mark_ranges(text, *turn)]

@@ -32,7 +32,7 @@ class Judged:
 
 
 def abstention(batch: Sequence[Item]) -> list[Checked]:
-    """Anyone can say that information is missing. Only a row marked unanswerable shows that it is."""
+    """Score whether the model abstains, but only on unanswerable rows: anyone can claim that information is missing."""
     return [_whole(item, item.trace.abstains if item.gold.unanswerable else None) for item in batch]
 
 

@@ -1,7 +1,7 @@
 """Everything that is found by inspection: the stock trainer, its mask, and a reward inside a user's function.
 
-TRL hands rewards and callbacks everything but the trainer itself. `LiftGRPOTrainer` needs none of this for a
-`LiftReward` that stands in its `reward_funcs`.
+TRL does not pass the trainer to reward functions or callbacks. `LiftGRPOTrainer` needs none of this when the
+`LiftReward` is listed directly in its `reward_funcs`.
 """
 
 import inspect
@@ -24,7 +24,7 @@ _bound: ContextVar[tuple[TrainerView, list[ScoredBatch]] | None] = ContextVar("l
 
 @contextmanager
 def bound(view: TrainerView) -> Iterator[list[ScoredBatch]]:
-    """Be the trainer of every reward that is called inside, however it is wrapped, and collect what they score."""
+    """Give `view` to every reward called in this block, however it is wrapped, and collect their scored batches."""
     batches: list[ScoredBatch] = []
     token = _bound.set((view, batches))
     try:
@@ -34,7 +34,7 @@ def bound(view: TrainerView) -> Iterator[list[ScoredBatch]]:
 
 
 def send_to_trainer(batch: ScoredBatch) -> None:
-    """Give a scored batch to the trainer that is bound, if one is."""
+    """Add a scored batch to the list of the enclosing `bound` block, if there is one."""
     if found := _bound.get():
         found[1].append(batch)
 
@@ -72,7 +72,7 @@ def find_stock_trainer(candidate: Any = None) -> Any:
 
 
 def find_reward(trainer: Any, kind: type[Kind]) -> Kind | None:
-    """The trainer's reward function of this class, or else one that its functions hold or name."""
+    """The trainer's reward function of this class, also if a partial, closure or object wraps it."""
     level = list(trainer.reward_funcs)
     for _ in range(_WRAPPERS_DEEP):
         if found := [each for each in level if isinstance(each, kind)]:

@@ -28,16 +28,16 @@ def read_arguments(
     needs_gold: bool = True,
     alone: bool = False,
 ) -> tuple[list[Sampled], Groups]:
-    """Each completion as the hook read it, or else from its tokens, or else, with no trainer, from its text.
+    """Parse the completions: reuse the rollout hook's result, else decode the token ids, else (no trainer) use text.
 
-    With no trainer, or `alone`, a group is the completions of one prompt.
+    With no trainer, or with `alone`, completions are grouped by their prompt.
     """
     columns = dict(arguments)
     completions, columns["prompt"] = columns.pop("completions"), columns.pop("prompts", None)
     count = len(completions)
     completions = _column("completions", completions, count)
     rows = _rows(count, columns, answer_column)
-    # TRL's own data sets keep the gold answer in `solution`. Beside a board, that is only one way to solve it.
+    # TRL's data sets keep the gold answer in `solution`. For a puzzle with a `board`, that is one solution of many.
     in_solution = columns.get("answer") is None and columns.get("board") is None
     source = answer_column or ("solution" if in_solution else "answer")
     answered = [{**row, "answer": row[source]} for row in rows] if columns.get(source) is not None else rows

@@ -33,7 +33,7 @@ class RewardConfig:
     partial_credit: NotNegative = 0.0
     alignment: Literal["equations", "references", "critic"] = "equations"
     references: dict[str, Any] | None = None
-    critic: dict[str, Any] | None = field(default=None, repr=False)  # It may hold a key.
+    critic: dict[str, Any] | None = field(default=None, repr=False)  # It may hold an API key.
     scorers: Any = None  # A list of names, or a mapping from each name to a function, its options or None.
     priors: dict[str, float] = field(default_factory=dict)
     step_credit: bool | Literal["shuffled"] = True
@@ -91,7 +91,7 @@ class RewardConfig:
 
     @property
     def has_small_terms(self) -> bool:
-        """Whether it pays more than plain GRPO or RLCR do. Scaling by a group's deviation would blow that up."""
+        """Whether the reward has small terms beyond plain GRPO or RLCR, which dividing by the std would inflate."""
         return self.variant not in ("outcome", "brier") or bool(self.hedge_penalty or self.partial_credit)
 
     @property
@@ -101,5 +101,5 @@ class RewardConfig:
 
     @property
     def rule(self) -> ConfidenceRule:
-        """How confidence is taught. A user's variant has its own calibration term, which `sampled` pays."""
+        """How confidence is trained. A custom variant defaults to `sampled`, which uses its own calibration term."""
         return self.confidence_rule or ("regression" if self.variant == "lift" else "sampled")

@@ -39,7 +39,7 @@ def correctness_reward(
             log_changes(log_metric, changes)
         if view and view.training:
             send_changes(view.state, groups.gather(changes))
-    # Read whole, a reconsidered completion would offer two answers at once.
+    # A reconsidered completion holds two answers, so take the verdict of the pass that counts.
     verdicts = [own[-1 if each.rollout.discarded else standing(own)] for each, own in zip(batch, graded, strict=True)]
     if log_metric and verdicts:
         log_metric("correctness/timeout_rate", sum(verdict.timed_out for verdict in verdicts) / len(verdicts))

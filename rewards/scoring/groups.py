@@ -14,12 +14,12 @@ class Groups:
     keys: Sequence[Hashable]  # One for each rollout of all ranks, in rank order. Equal keys make a group.
     own: slice = field(default_factory=lambda: slice(None))  # Where this rank's rollouts lie.
     gather: Callable[[Sequence[Any]], list[Any]] = (
-        list  # Every rank's items, from one for each of this rank's rollouts.
+        list  # Takes one item per local rollout, and returns the items of all ranks.
     )
 
     @property
     def rows(self) -> list[list[int]]:
-        """Each group's places among the rollouts of all ranks."""
+        """Each group's indices into the rollouts of all ranks."""
         groups: dict[Hashable, list[int]] = {}
         for row, key in enumerate(self.keys):
             groups.setdefault(key, []).append(row)

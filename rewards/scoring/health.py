@@ -1,4 +1,4 @@
-"""Whether a reward has anything to teach. A run's first steps and `liftrl check` both judge by this."""
+"""Checks that a reward gives a learning signal. Used in a run's first steps and by `liftrl check`."""
 
 import logging
 from collections import Counter
@@ -15,7 +15,7 @@ from liftrl.rewards.scoring.variants import CALIBRATION
 
 logger = logging.getLogger(__name__)
 
-LEAST_GROUPS = 8  # Fewer show too little to warn of.
+LEAST_GROUPS = 8  # With fewer groups there is too little evidence for a warning.
 RARE = 0.1  # A term that varies in no more than this share of the groups is called dead.
 _LEAST_BATCHES = 2
 _LEAST_ANSWER_RATE = _LEAST_CONFIDENCE_RATE = _LEAST_REASONING_RATE = 0.5
@@ -33,13 +33,13 @@ _OTHERWISE = "Check that it can tell your model's traces apart, or use another s
 
 
 class Fault(NamedTuple):
-    title: str  # One for each kind.
+    title: str  # The same for all faults of one kind.
     text: str  # What was seen, and the fix.
 
 
 @dataclass(frozen=True, slots=True)
 class Seen:
-    """What every rank is told of a first pass."""
+    """The summary of a first pass that is gathered across ranks."""
 
     correct: bool | None
     answered: bool
@@ -57,18 +57,18 @@ def seen_groups(batch: ScoredBatch) -> list[list[Seen]]:
 
 
 def varies(values: Iterable[float]) -> bool:
-    """Only what differs within a group makes an advantage."""
+    """Whether the values differ. A term that is constant within a group gives no advantage."""
     return len({round(value, 9) for value in values}) > 1
 
 
 @dataclass
 class Health:
-    """What some groups show of one reward. `judged` says that a judge scores knowledge alignment."""
+    """Diagnoses a reward from a sample of groups. `judged` means that an LLM judge scores knowledge alignment."""
 
     config: RewardConfig
     judged: bool = False
     groups: list[list[Seen]] = field(default_factory=list)
-    critics: Collection[str] = ()  # A trace that one of these did not check is paid as if it scored 1.
+    critics: Collection[str] = ()  # The critics' names. A trace that a critic did not check counts as scoring 1.
 
     def add(self, groups: Iterable[Sequence[Seen]]) -> None:
         self.groups += [list(group) for group in groups if len(group) > 1]
@@ -191,8 +191,8 @@ class FirstSteps:
         self.watching = True
 
     def see(self, batch: ScoredBatch, step: int, speaks: bool = True) -> None:
-        """Every rank must call it."""
-        if step < self._step:  # The same reward serves a new run.
+        """Record a batch. Every rank must call this: it is a collective."""
+        if step < self._step:  # The reward object is being reused for a new run.
             self._health.groups, self._batches, self.watching = [], 0, True
         self._step = step
         if not self.watching:
@@ -200,7 +200,7 @@ class FirstSteps:
         self._batches += 1
         self._health.add(seen_groups(batch))
         if self._batches >= _LEAST_BATCHES and len(self._health.groups) >= LEAST_GROUPS:
-            # A critic that reads only a sample has seen too few of these groups.
+            # A low-weight critic scores only some groups, which is too few to say that its score does not vary.
             unread = [_dead(name) for name in self._health.critics if batch.weights[name] < SAMPLED_BELOW]
             for fault in self._health.faults() if speaks else ():
                 if fault.title not in unread:

@@ -10,18 +10,18 @@ from liftrl.rewards.scoring.weights import OnlineLift
 from liftrl.rewards.taxonomy import PAPER_LIFT
 
 _GAIN_WINDOW = 500
-# A critic with less weight than this changes almost nothing, so it reads only one group in so many.
+# A critic whose weight is below SAMPLED_BELOW changes almost nothing, so it scores only one group in _ONE_IN.
 SAMPLED_BELOW, _ONE_IN = 0.1, 10
 
 
 @dataclass(frozen=True)
 class Learned:
     lifts: Mapping[str, OnlineLift] = field(default_factory=dict)
-    mean_gain: float = 0.0  # Of y2 − y1, over about the latest 500 second passes.
+    mean_gain: float = 0.0  # The running mean of y2 − y1, over about the last 500 second passes.
     gains_seen: int = 0
     outage: int = 0  # Batches in a row without an answer from the judge's or the critic's server.
     groups_seen: int = 0
-    paper_priors: bool = False  # Online weights start at the paper's lifts, as in a checkpoint without this key.
+    paper_priors: bool = False  # Start online weights at the paper's lifts. True for checkpoints without this key.
 
     @classmethod
     def from_json(cls, state: Mapping[str, Any], scorers: ScorerSet) -> "Learned":
@@ -46,7 +46,7 @@ class Learned:
         return {name: lift.weight if online and name not in scorers.fixed else lift.prior for name, lift in lifts}
 
     def unread(self, scorers: ScorerSet, group: int) -> list[str]:
-        """The critics that skip the next batch's group of this number. Every rank, and a resumed run, agrees."""
+        """The critics that skip group number `group` of the next batch. The same on every rank and after a resume."""
         weights = self.weights(scorers) if scorers.critics and (self.groups_seen + group) % _ONE_IN else {}
         return [name for name in scorers.critics if weights.get(name, 1.0) < SAMPLED_BELOW]
 
@@ -64,7 +64,7 @@ def update(learned: Learned, scored: ScoredBatch) -> Learned:
     for gain in (row.gain for group in groups for row in group if row.gain is not None):
         seen += 1
         mean_gain += (gain - mean_gain) / min(seen, _GAIN_WINDOW)
-    # A group that a server failed on has none of its scores. A batch that asked no server says nothing of an outage.
+    # If a server fails on a group, the whole group loses that score. A batch with no requests leaves `outage` as is.
     failed = {name for group in groups for row in group for name in row.failed}
     answered = {name for group in groups for row in group for name in row.answered if name in row.scores}
     outage = learned.outage + 1 if failed - answered else 0 if answered else learned.outage

@@ -38,7 +38,7 @@ def log_table(log: Callable[[str, list[Any]], None], batch: Sequence[ScoredRollo
     for name in dict.fromkeys(name for each in batch for name in each.terms):
         log(f"term/{name}", [None if each.reward is None else each.terms.get(name, 0.0) for each in batch])
     if hooked:
-        # TRL's own column holds the cue and both passes, and `correct` above is the first's alone.
+        # TRL's completion column holds the cue and both passes, while `correct` above refers to the first pass only.
         log("first_pass", [each.rollout.first.trace.text for each in batch])
         log("second_pass_reward", [each.second.total if each.second and each.terms else None for each in batch])
 

@@ -26,7 +26,7 @@ from liftrl.rewards.scoring.variants import WITHOUT_SCORES
 
 logger = logging.getLogger(__name__)
 _PASSED_ON = ("trainer_state", "log_metric", "log_extra")
-_CALLS_OF_A_RUN = 8  # Fewer may be someone trying the reward out.
+_CALLS_OF_A_RUN = 8  # After this many calls, assume a training run rather than someone trying the reward out.
 
 
 class LiftReward:
@@ -94,11 +94,11 @@ class LiftReward:
         answer: Sequence[Any] | None = None,
         **columns: Any,
     ) -> list[float | None]:
-        """One reward a completion. Where it cannot be graded it is None, which TRL leaves out."""
+        """One reward per completion, or None if it cannot be graded. TRL ignores None."""
         arguments = {"prompts": prompts, "completions": completions, "answer": answer, **columns}
         view = calling_view(columns, needs_credit=self.config.variant not in WITHOUT_SCORES)
         if view is None and (trainer := find_stock_trainer()) and trainer.model.training:
-            # A function of the user's withholds the trainer's arguments, but its settings still apply.
+            # A user's wrapper dropped the trainer's kwargs. Still check the trainer's settings and use its state.
             self.check_trainer(getattr(trainer, "view", None) or TrainerView(trainer))
             arguments["trainer_state"] = trainer.state
         elif view is None and columns.get("trainer_state") is None:
@@ -160,7 +160,7 @@ class LiftReward:
     def scored(
         self, arguments: Mapping[str, Any], view: TrainerView | None, by_step: bool = True, alone: bool = False
     ) -> ScoredBatch:
-        """Grade and score a batch. `alone` leaves out the other ranks and the policy, so that it is no collective."""
+        """Grade and score a batch. With `alone`, use no other rank and no policy, so the call is not a collective."""
         filled = [name for name in (self.answer_column, "answer", "solution") if name and _filled(arguments.get(name))]
         verifier = self.verifier(view, filled)
         batch, groups = read_arguments(arguments, view, self.tags, self.answer_column, verifier is None, alone)
@@ -181,7 +181,7 @@ class LiftReward:
         return scored
 
     def verifier(self, view: TrainerView | None, columns: Collection[str]) -> Verifier | None:
-        """What grades this trainer's attempts at problems with these columns. None stands for the gold answer."""
+        """The verifier for this trainer and these data set columns. None means comparing with the gold answer."""
         if self.config.correctness is not None or not (view and view.environment_grades):
             return self._verifier
         if {self.answer_column, "answer", "solution"}.isdisjoint(columns):
@@ -192,7 +192,7 @@ class LiftReward:
         )
 
     def check_trainer(self, view: TrainerView) -> None:
-        """Refuse settings that would pay wrongly. A run that is under way keeps those that it began with."""
+        """Raise on trainer settings that would distort the reward. A run that has already started only warns."""
         args, begun = view.args, bool(view.state.global_step)
         fault = scaling_fault(self.config, args.scale_rewards, args.multi_objective_aggregation, view.credits_tokens)
         if fault and view.weight_of(self):
@@ -203,7 +203,7 @@ class LiftReward:
             view.require_learning()
 
     def restore(self, trainer_state: Any) -> None:
-        """Take up what a trainer's state holds: a checkpoint's weights, or the priors in a new run."""
+        """Load the online weights from the trainer's state: a checkpoint's, or the priors in a new run."""
         self.learned = Learned.from_json(stored_state(trainer_state, f"liftrl.{self.__name__}"), self.scorers)
 
     def _watch_servers(self, scored: ScoredBatch) -> None:
@@ -239,7 +239,7 @@ def _filled(column: Any) -> bool:
 
 
 def _refuse_partial_values(scored: ScoredBatch) -> None:
-    """On all tokens alike, the calibration term would let a sure 0.75 outrank a doubtful 1."""
+    """With one reward for all tokens, calibration could rank a confident 0.75 outcome above an unsure 1."""
     passes = [one for each in scored.rollouts for one in each.passes]
     partial = next((one.verdict.outcome for one in passes if 0 < one.verdict.outcome < 1), None)
     if partial is not None and any(one.calibration or one.terms.get("brier") for one in passes):

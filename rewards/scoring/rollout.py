@@ -11,15 +11,15 @@ from liftrl.rewards.parsing.tokens import Decoder
 from liftrl.rewards.parsing.trace import parse_trace, parse_turns
 from liftrl.rewards.records import Gold, Range, Tags, Text, Trace, Turn
 
-# A hook's fields overwrite data set columns of the same name, so this one carries the package's.
+# The extra fields of a `rollout_func` overwrite data set columns of the same name, so this one has a liftrl prefix.
 ROLLOUT_COLUMN = "liftrl_rollout"
 
 
 @dataclass(frozen=True, slots=True)
 class Pass:
-    """One attempt at the problem. Read from text alone, it has no tokens."""
+    """One attempt at the problem. The token fields are empty if it was parsed from text only."""
 
-    trace: Trace  # Of the model's own text.
+    trace: Trace  # Parsed from the model's own text only.
     tokens: Range = (0, 0)  # Its place in the completion. A cue may have replaced its last tokens.
     ends: Sequence[float] = field(default=(), repr=False)  # The character of `trace.text` at which each token ends.
     ended: bool = False  # Its last token in the completion is an end token.
@@ -34,12 +34,12 @@ class Pass:
 
     @property
     def finished(self) -> bool:
-        """Whether it says something, and did not run into the token limit."""
+        """Whether the pass is not empty and did not hit the token limit."""
         return not self.cut_off and bool(self.trace.text[self.mapped_from :].strip())
 
     @property
     def digits(self) -> Range:
-        """The tokens of the stated confidence's number, but for one that also opens the statement."""
+        """The token range of the confidence's number, excluding the first token of the confidence statement."""
         start, end = self.tokens_of(self.trace.number_range or (0, 0))
         return min(max(start, self.tokens_of(self.trace.confidence_range or (0, 0))[0] + 1), end), end
 
@@ -52,7 +52,7 @@ class Pass:
         return min(start + first, end), min(start + last + 1, end)
 
     def stopped_by(self, completion: Text) -> "Pass":
-        """Cut off, if TRL's messages end in a tool call: it ran out of tokens for the result, or out of turns."""
+        """Mark the pass as cut off if the completion ends in a tool call or result: it ran out of tokens or turns."""
         last = {} if isinstance(completion, str) else completion[-1]
         return replace(self, cut_off=True) if last.get("tool_calls") or last.get("role") == "tool" else self
 
@@ -61,7 +61,7 @@ class Pass:
     ) -> Attempt:
         """The pass as `grade` takes it. `row` holds the prompt and the problem's columns."""
         if completion and (isinstance(completion, str) or len(completion) == 1) and len(self.episode) > 1:
-            # Under an `env_mask`, TRL's completion runs the environment's text into the model's.
+            # With an `env_mask`, TRL's completion includes the environment's text. Keep only the model's.
             own = self.trace.text
             completion = own if isinstance(completion, str) else [{"role": "assistant", "content": own}]
         return Attempt(self.trace, gold, row, self.ids, self.finished, completion, environment)
@@ -69,7 +69,7 @@ class Pass:
 
 @dataclass(frozen=True, slots=True)
 class Rollout:
-    """A completion's attempts. Their places travel here, because a model can imitate the cue's text."""
+    """A completion's passes with their token ranges. Searching for the cue would fail: a model can imitate it."""
 
     first: Pass
     second: Pass | None = None
@@ -77,12 +77,12 @@ class Rollout:
 
     @property
     def passes(self) -> tuple[Pass, ...]:
-        """Those that are trained on."""
+        """The passes that are trained on."""
         return (self.first, self.second) if self.second else (self.first,)
 
     @property
     def attempts(self) -> tuple[Pass, ...]:
-        """Those that are graded, in the order in which they were sampled."""
+        """The passes that are graded, in the order in which they were sampled."""
         return (self.discarded, self.first) if self.discarded else self.passes
 
     def read_with(self, tags: Tags, prompt: Text | None) -> "Rollout":
@@ -95,7 +95,7 @@ class Rollout:
 
 
 def read_pass(decoder: Decoder, prompt: Text | None, opening: str, ids: Sequence[int]) -> Pass:
-    """Sampled tokens as a pass. `opening` is the thinking mark that was open before them, and starts the trace."""
+    """Parse sampled tokens. `opening` is any thinking tag that was open before them, and is prepended to the text."""
     text = opening + decoder.decode(ids)
     trace = parse_trace(text, prompt, decoder.tags)
     ended = decoder.finished(ids)
@@ -105,7 +105,7 @@ def read_pass(decoder: Decoder, prompt: Text | None, opening: str, ids: Sequence
 def read_episode(
     decoder: Decoder, prompt: Text | None, opening: str, ids: Sequence[int], mask: Sequence[int] | None
 ) -> Pass:
-    """`read_pass`, where `mask` is 1 for the model's own tokens and 0 for the environment's. Only its own are read."""
+    """Like `read_pass`, but parses only the model's tokens (`mask` 1), not the environment's (`mask` 0)."""
     if mask is None or all(mask):
         return read_pass(decoder, prompt, opening, ids)
     turns: list[Turn] = []
@@ -124,7 +124,7 @@ def read_episode(
     ends: list[float] = []
     for turn, (begin, _) in zip(written, trace.turns or [(0, 0)], strict=False):
         part = ids[slice(*turn.tokens)]
-        # The environment's tokens stand for the break between two turns, and for any thinking mark that they open.
+        # Map the environment's tokens to the break between two turns, and to any thinking tag that they open.
         ends += [begin + len(turn.text) - len(decoder.decode(part))] * (turn.tokens[0] - len(ends))
         ends += decoder.ends(part, begin + len(turn.text))
     ended = decoder.finished(ids[: len(ends)])

@@ -52,23 +52,24 @@ def score(
     skip_models: bool = False,
     sample: bool = False,
 ) -> ScoredBatch:
-    """This rank's rollouts with their rewards, and what the groups of all ranks show.
+    """Compute the rewards of this rank's rollouts, and gather from all ranks what `update` needs.
 
-    Without `by_step`, a trace is cut into steps only if its score depends on them. `skip_models` asks neither the
-    judge, whose place `alignment` takes, nor a critic, nor a scorer that needs the policy. With `sample`, a critic
-    that has next to no weight reads only a few groups.
+    Without `by_step`, a trace is split into steps only if its score depends on them. `skip_models` skips critics and
+    scorers that need the policy, and uses the `alignment` scorer instead of the judge. With `sample`, a critic whose
+    weight is near 0 scores only a few groups.
     """
     graded = [_graded_passes(*pair) for pair in zip(batch, verdicts, strict=True)]
     unread = [[learned.unread(scorers, n) if sample else ()] * len(rows) for n, rows in enumerate(groups.rows)]
     checked = _checked(batch, graded, groups, scorers, policy, by_step, skip_models, groups.own_share(unread))
     evidence = groups.grouped([_evidence(passes, scorers) for passes in checked])
-    # Paying only those of a group that a server reached would favour them by luck.
+    # If a server fails on one rollout, drop that score for the whole group, or the others would gain by luck.
     failed = [[frozenset().union(*(row.failed for row in group))] * len(group) for group in evidence]
     evidence = [
         [replace(row, scores=_without(row.scores, names[0])) for row in group] if names[0] else group
         for group, names in zip(evidence, failed, strict=True)
     ]
-    # A group's only right rollout has no reference, and must not lose by that.
+    # A trace that a critic did not score counts as 1: a group's only right rollout has no reference, and must not be
+    # penalised for that.
     presumed = dict.fromkeys(() if skip_models else scorers.critics, 1.0)
 
     config, weights, rollouts = scorers.config, learned.weights(scorers), []
@@ -80,7 +81,7 @@ def score(
                 terms = reward_terms(config, one.read.trace, each.gold, one.verdict, paid, weights)
                 scores, values = _without(one.scores, lost), _without(one.values, lost)
                 passes[n] = replace(one, terms=terms, scores=scores, values=values)
-            # Centred, so that earning a second try pays nothing on average and rambling is not learned.
+            # Subtract the mean gain, so a second pass adds nothing on average and rambling to get one does not pay.
             gain = _gain(passes)
             reward = passes[0].total + (0.0 if gain is None else _SECOND_PASS_SHARE * (gain - learned.mean_gain))
         second = passes[1] if len(passes) > 1 else None
@@ -141,7 +142,7 @@ def _peers(graded: Sequence[Sequence[ScoredPass]], groups: Groups) -> Sequence[t
 
 def _evidence(passes: Sequence[ScoredPass], scorers: ScorerSet) -> Evidence:
     first, failed = passes[0], frozenset().union(*(one.failed for one in passes))
-    # A critic scores a trace that has no steps without asking.
+    # A critic scores a trace with no steps without calling its server.
     asked = (name for name in scorers.servers if first.ranges or name not in scorers.critics)
     return Evidence(first.verdict.correct, first.scores, _gain(passes), failed, frozenset(first.scores.keys() & asked))
 

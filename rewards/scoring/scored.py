@@ -104,13 +104,13 @@ class ScoredRollout:
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """What every rank must know of each rollout, to learn the same weights."""
+    """The data on one rollout that is gathered across ranks, so that all ranks learn the same weights."""
 
     correct: bool | None
     scores: dict[str, float]  # The first pass's.
     gain: int | None  # y2 − y1, where there was a second pass.
     failed: frozenset[str]  # The scorers whose server failed on one of its passes.
-    answered: frozenset[str]  # Those whose server was asked about its first pass, and answered.
+    answered: frozenset[str]  # The scorers whose server answered for the first pass.
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +133,7 @@ class ScoredBatch:
 
 
 def change(rollout: Rollout, verdicts: Sequence[Verdict]) -> int | None:
-    """+1 where a second pass mended the answer and −1 where it broke it. None without one, or without a verdict."""
-    # A fresh sample takes the first one's place whatever it says. A second pass must give an answer to do so.
+    """+1 if a second pass fixed the answer, −1 if it broke it, else 0. None without a second pass or a verdict."""
+    # A fresh sample always replaces the first attempt. A second pass replaces it only if it gives an answer.
     earlier, last = verdicts[0].correct, verdicts[-1 if rollout.discarded else standing(verdicts)].correct
     return None if len(verdicts) == 1 or earlier is None or last is None else last - earlier

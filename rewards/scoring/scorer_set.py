@@ -17,7 +17,7 @@ ALIGNMENT = "knowledge_alignment"
 
 
 class ScorerSet:
-    """Building one checks the settings, and loads no model. A `judge` takes the place of `config.alignment`."""
+    """A reward's scorers. The constructor validates them but loads no model. `judge` replaces `config.alignment`."""
 
     def __init__(self, config: RewardConfig, judge: Judge | None = None) -> None:
         self.config = config
@@ -31,7 +31,7 @@ class ScorerSet:
         self.fixed = {"self_awareness", *own}
         self.needs_policy = any(needs_of(each).policy for each in self._asked.values())
         self.needs_group = any(needs_of(each).group for each in self._asked.values())
-        self.needs_steps = bool(config.scorers) or config.alignment != "equations"  # Even for a trace's score alone.
+        self.needs_steps = bool(config.scorers) or config.alignment != "equations"  # Even without step credit.
         self.priors = starting_weights(config, own, judged=self.judge is not None)
         self.critics = {name: each for name, each in self._asked.items() if isinstance(each, Critic)}
         self.servers: dict[str, Server] = {name: each.server for name, each in self.critics.items() if each.server}
@@ -42,7 +42,7 @@ class ScorerSet:
     ) -> dict[str, list[Checked]]:
         """Each scorer's results, from one call. `unread` names the scorers that each item is not given to.
 
-        `skip_models` asks neither the judge, a critic nor the policy.
+        `skip_models` skips the judge, the critics and any scorer that needs the policy.
         """
         results = {}
         for name, scorer in (self._scorers if skip_models else self._asked).items():

@@ -6,14 +6,14 @@ from typing import Any
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.scoring.config import RewardConfig
 
-_LEAST_MOVING = 0.5  # Of the trained weights.
+_LEAST_MOVING = 0.5  # The minimum share of trainable weights that an optimizer step must change.
 _SAMPLED_WEIGHTS = 1000  # From each tensor.
 
 
 def scaling_fault(
     config: RewardConfig, scale_rewards: Any, aggregation: str | None, credits_tokens: bool
 ) -> str | None:
-    """Why this reward cannot be scaled so. A trainer that `credits_tokens` puts a floor under the divisor."""
+    """An error message if this scaling would distort the reward. With `credits_tokens`, the std has a floor."""
     if not config.has_small_terms:
         return None
     if aggregation == "normalize_then_sum":
@@ -40,7 +40,7 @@ def refuse_sequence_ratios(importance_sampling_level: str | None) -> None:
 
 
 def refuse_two_start_tokens(prompts: Sequence[Sequence[int]], tokenizer: Any) -> None:
-    """The stock trainer adds a start token to a text prompt that spells one. Evaluations and servers do not."""
+    """The stock trainer adds a BOS token even if a text prompt already has one. Evaluations and servers do not."""
     if any(list(ids[:2]) == [tokenizer.bos_token_id] * 2 for ids in prompts):
         raise InputError(
             f"A prompt begins with two start tokens, since its text has {tokenizer.bos_token} and the tokenizer adds "
@@ -49,7 +49,7 @@ def refuse_two_start_tokens(prompts: Sequence[Sequence[int]], tokenizer: Any) ->
 
 
 def refuse_frozen(trainer: Any) -> None:
-    """TRL trains such a model without a word. With a KL term it even thaws the adapter, after the optimizer is made."""
+    """Refuse a frozen model. TRL trains one silently, and with a KL term unfreezes the adapter too late to help."""
     sharded = trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled  # The optimizer then holds other tensors.
     groups = None if sharded or trainer.optimizer is None else trainer.optimizer.param_groups
     held = {id(weight) for group in groups or () for weight in group["params"]}

@@ -1,4 +1,4 @@
-"""State that rides in any trainer's checkpoints, in trainer_state.json."""
+"""State that is saved with any trainer's checkpoints, in trainer_state.json."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -22,14 +22,14 @@ def stored_state(trainer_state: Any, key: str) -> dict[str, Any]:
 
 
 def send_changes(trainer_state: Any, changes: Sequence[int | None]) -> None:
-    """Leave the verdicts on a batch's second passes for the gate, which never sees a gold answer.
+    """Store which second passes fixed or broke an answer. The gate needs this, since it never sees gold answers.
 
-    They wait in the trainer's state, so a checkpoint between two batches loses nothing.
+    The changes are kept in the trainer's state, so a checkpoint between two batches loses nothing.
     """
     store_state(trainer_state, _CHANGES, {"changes": [[row, sign] for row, sign in enumerate(changes) if sign]})
 
 
 def take_changes(trainer_state: Any) -> dict[int, int] | None:
-    """The last batch's changes by row, once. None if no reward has left any."""
+    """Pop the last batch's changes, by row. None if no reward function stored any."""
     changes = stored_state(trainer_state, _CHANGES).pop("changes", None)
     return None if changes is None else dict(changes)

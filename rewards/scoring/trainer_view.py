@@ -32,7 +32,7 @@ class Tokens:
 
 
 class TrainerView:
-    """`liftrl.train` extends this with sampling. `credits_tokens` is true of `LiftGRPOTrainer`'s view alone."""
+    """Wraps a trainer. `PolicyView` adds sampling. `credits_tokens` is true only for `LiftGRPOTrainer`."""
 
     def __init__(self, trainer: Any, tokens: Tokens | None = None, credits_tokens: bool = False) -> None:
         self._trainer = trainer
@@ -77,7 +77,7 @@ class TrainerView:
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop | None:
-        """The trainer's event loop, to which its async tools' clients are bound. None inside it, which cannot wait."""
+        """The event loop that the trainer's async tools use. None on the loop's own thread: waiting would deadlock."""
         inside = getattr(self._trainer, "async_loop_thread", None) is threading.current_thread()
         return None if inside else getattr(self._trainer, "async_loop", None)
 
@@ -107,16 +107,16 @@ class TrainerView:
         refuse_rounded_updates(self._trainer)
 
     def note_correctness(self, name: str, right_at: float) -> None:
-        """Have saved models say which function graded them, so that no command grades them as text."""
+        """Record the correctness function in saved models, so that later commands do not use the answer checkers."""
         setattr(self._trainer, GRADING_ATTRIBUTE, {"correctness": name, "right_at": right_at})
 
     def weight_of(self, reward: Any) -> float:
-        """Its entry in `reward_weights`, or 1 if it is called through another function."""
+        """The reward's entry in `reward_weights`, or 1 if it is called through another function."""
         pairs = zip(self._trainer.reward_funcs, self._trainer.reward_weights.tolist(), strict=True)
         return next((float(weight) for func, weight in pairs if func is reward), 1.0)
 
     def gather(self, items: Sequence[Item]) -> tuple[list[Item], slice]:
-        """Every rank's items in rank order, and where this rank's lie. Each rank must bring equally many."""
+        """All ranks' items in rank order, and this rank's slice of them. Every rank must pass the same number."""
         if self.ranks == 1:
             return list(items), slice(0, len(items))
         from accelerate.utils import gather_object
@@ -152,7 +152,7 @@ class TrainerView:
         return [Rollout(read_episode(codec, *episode)) for episode in episodes]
 
     def stand_in_for_environment(self, values: Sequence[float | None], paid: bool) -> None:
-        """TRL pays `get_reward` as one more reward function. Have it give these, and only log them if `paid`."""
+        """Make TRL's `get_reward` reward function return `values`. If already `paid`, it gets weight 0."""
         trainer, taken = self._trainer, self._environment_rewards
         for index in taken:
 

@@ -62,7 +62,8 @@ def starting_weights(config: RewardConfig, fixed: Mapping[str, float], judged: b
             )
         if given[name] != _clip(given[name]):
             logger.warning("The weight of %s is kept from 0 to 1. To pay more, raise reward.beta.", name)
-    # The paper's lifts are of GPT-4o's labels, so what is paid here must earn its own. Self-awareness cannot.
+    # The paper's lifts were measured on GPT-4o's labels, not on our scores, so online weights start at 0.
+    # Self-awareness keeps the paper's lift, because its own cannot be measured.
     lifts = {**PAPER_LIFT, **dict.fromkeys(set(paid) - {"self_awareness"} if source == "online" else (), 0.0)}
     if isinstance(source, str) and source not in ("online", "paper"):
         lifts = _audited_lifts(source, config, [name for name in paid if name not in fixed], judged)
@@ -74,7 +75,7 @@ def starting_weights(config: RewardConfig, fixed: Mapping[str, float], judged: b
 
 
 def _audited_lifts(path: str, config: RewardConfig, paid: Sequence[str], judged: bool) -> dict[str, float]:
-    """Each scorer's own lift. A label's lift serves where a label is paid, or the audit has no other."""
+    """Each scorer's lift from an audit. Uses the label's lift if a label is paid or the scorer was not audited."""
     behaviors, scorers = _read_audit(path)
     entries = {name: (name, given) for name, given in config.scorers.items()}
     if not judged:
@@ -86,7 +87,7 @@ def _audited_lifts(path: str, config: RewardConfig, paid: Sequence[str], judged:
         key = recipe if key not in scorers and isinstance(given, str) else key  # It was audited under its own name.
         row = scorers.get(key, behaviors.get(name, {}))
         fix = f"Audit with --scorer {shlex.quote(recipe)} to measure the score that is paid."
-        # Difficulty confounds pooled lift, so it serves only where there is no other.
+        # Difficulty confounds the pooled lift, so use it only if there is no within-prompt lift.
         lift = row.get("lift") if row.get("within_prompt_lift") is None else row["within_prompt_lift"]
         if name in entries and key not in scorers:
             instead = "is not paid" if lift is None else "is weighted by the lift of its label"
@@ -100,7 +101,7 @@ def _audited_lifts(path: str, config: RewardConfig, paid: Sequence[str], judged:
 
 
 def _read_audit(path: str) -> tuple[dict[str, dict[str, Any]], dict[str, dict[str, Any]]]:
-    """Its tables of behaviours and of scorers."""
+    """The audit's table of behaviours and its table of scorers."""
     advice = "Give online, paper, or a file written by `liftrl audit --json`."
     try:
         audit = json.loads(Path(path).expanduser().read_bytes())

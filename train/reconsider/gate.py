@@ -14,15 +14,15 @@ from liftrl.train.reconsider.config import ReconsiderConfig
 from liftrl.train.reconsider.ledger import BINS, Kind, Ledger
 from liftrl.train.sampling.sampler import Sample
 
-_FRESH_SHARE = 1 / 3  # Of the rollouts that explore.
-_CLEAR, _PROMISING = 2.0, 1.0  # In standard errors.
-# A bin is on trial until it has had so many cues, and while it is promising. At `explore` alone it would take hundreds
-# of small batches to open.
+_FRESH_SHARE = 1 / 3  # The share of `explore` that gets a fresh sample rather than a cue.
+_CLEAR, _PROMISING = 2.0, 1.0  # The margins, in standard errors, at which a bin opens or stays on trial.
+# A bin is on trial, and sampled at _TRIAL_RATE, until it has had _FIRST_LOOKS second passes, and then while its gain
+# looks promising. At the `explore` rate alone it would take hundreds of small batches to open.
 _FIRST_LOOKS, _TRIAL_RATE = 16, 0.2
 
 
 def mean_entropy(read: Pass, sample: Sample, over: Literal["both", "thinking", "answer"] = "both") -> float:
-    """A sample's mean token entropy in nats. One that lacks the part named by `over` is measured whole."""
+    """A sample's mean token entropy in nats, over the part named by `over`, or all tokens if that part is missing."""
     characters = {"thinking": read.trace.thinking_range, "answer": read.trace.answer_range}.get(over)
     return fmean((characters and sample.entropies[slice(*read.tokens_of(characters))]) or sample.entropies)
 
@@ -101,7 +101,7 @@ class Gate:
 
 
 def open_ranges(config: ReconsiderConfig, state: Mapping[str, Any]) -> list[tuple[float, float]]:
-    """Where a trained run's gate opens, given the `liftrl.reconsider` state of its checkpoint. A control has none."""
+    """The entropy ranges that get a second pass, from a checkpoint's gate state. Empty for `random` and `resample`."""
     in_nats = config.mode == "entropy" and config.threshold is not None and not config.upper_quantile
     known = config.mode == "always" or in_nats or state.get("buffer")
     return Gate(config, state).ranges() if known and config.mode not in ("random", "resample") else []

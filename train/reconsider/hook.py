@@ -45,7 +45,7 @@ class _Cost(NamedTuple):
 
     first: int
     again: int
-    dropped: int  # Of those, how many are not trained on.
+    dropped: int  # How many of the sampled tokens are not trained on.
 
 
 class Reconsider:
@@ -105,7 +105,7 @@ class Reconsider:
         ]
         entropies, own = view.gather([mean_entropy(r.read, r.first, self.config.entropy_over) for r in rollouts])
         gate, batches = self._gate(view, entropies)
-        # All ranks decide alike, from all rollouts.
+        # Every rank uses the same seed and all ranks' entropies, so all make the same choices.
         rng = random.Random(f"{view.args.seed} {batches}")
         kinds = gate.choose(entropies, rng)
         cues = [rng.choice(self.config.cues) if kind else "" for kind in kinds]
@@ -113,7 +113,7 @@ class Reconsider:
         rows = [_row(codec, rollout, view.args.mask_truncated_completions) for rollout in rollouts]
 
         if view.training:
-            # Every rank knows whether any rollout was chosen, so a closed gate costs no exchange.
+            # Every rank knows whether any rollout was chosen, so all can skip the gather together.
             if any(kinds):
                 costs, _ = view.gather([_cost(*each) for each in zip(firsts, again, rows, strict=True)])
                 looks = enumerate(zip(gate.bins(entropies), kinds, costs, strict=True))
@@ -141,7 +141,7 @@ class Reconsider:
         changes = take_changes(view.state) if view.training else {}
         ungraded = changes is None and bool(state.get("ledger", {}).get("pending"))
         if self._mode_is_default:
-            # A run keeps the mode that it began with. Before format 3, that was the fixed gate and was not stored.
+            # A resumed run keeps its mode. Checkpoints older than format 3 store none, and used the fixed gate.
             self.config = replace(self._asked, mode=state.get("mode", "entropy") if state else "auto")
         if ungraded and self.config.mode == "auto":
             cause = (
@@ -196,7 +196,7 @@ class Reconsider:
     def _plan(
         self, codec: Codec, rollout: _Draft, cue: str, limit: int, in_context: float
     ) -> tuple[Bridge, int] | None:
-        """The way into a second pass and its token limit, or None where there is no room for one."""
+        """The bridge to a second pass and that pass's token limit, or None if there is no room for one."""
         ids, style = rollout.first.ids, self.config.style
         if style == "rewind":
             bridge = rewind_bridge(codec, rollout.read, rollout.first, cue)

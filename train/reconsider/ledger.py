@@ -1,4 +1,4 @@
-"""What second passes have lately gained and cost, in each fifth of entropy."""
+"""The recent accuracy gain and token cost of second passes, per entropy quintile."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Literal
 BINS = 5
 Kind = Literal["cue", "fresh"]
 
-# Evidence fades with time, so that a closed bin can open again, and gives way to newer, so that an open one can close.
+# Counts decay over time, so that a closed bin can reopen, and are capped at _WINDOW, so that an open bin can close.
 _HALF_LIFE_BATCHES, _HALF_LIFE_ROLLOUTS, _WINDOW = 50, 4096, 128
 
 
@@ -17,7 +17,7 @@ _HALF_LIFE_BATCHES, _HALF_LIFE_ROLLOUTS, _WINDOW = 50, 4096, 128
 class Look:
     """A second pass whose verdict is still to come."""
 
-    row: int  # In the batch of all ranks.
+    row: int  # The index in the batch gathered from all ranks.
     bin: int
     kind: Kind
     first_tokens: int
@@ -26,7 +26,7 @@ class Look:
 
 @dataclass
 class Account:
-    """Fading sums over the looks of one kind in one bin."""
+    """Decaying sums over the second passes (`Look`s) of one kind in one bin."""
 
     looks: float = 0.0
     mended: float = 0.0
@@ -37,12 +37,12 @@ class Account:
 
     @property
     def gain(self) -> float:
-        """The net share mended."""
+        """The share of answers fixed, minus the share broken."""
         return (self.mended - self.broken) / self.looks
 
     @property
     def variance(self) -> float:
-        """Of `gain`. It counts one more answer mended and one more broken, so that a few looks prove nothing."""
+        """The variance of `gain`. Adds one fixed and one broken answer, so that a small sample is never conclusive."""
         return (self.mended + self.broken + 2 - self.looks * self.gain**2) / self.looks**2
 
     def fade(self, share: float) -> None:
@@ -70,7 +70,7 @@ class Ledger:
     pending: list[Look] = field(default_factory=list)
 
     def settle(self, changes: Mapping[int, int], batch_size: int) -> None:
-        """Enter the pending looks. `changes` has +1 for each row that was mended, and −1 for each that was broken."""
+        """Add the pending second passes to the sums. `changes` is +1 for each fixed row and −1 for each broken one."""
         share = 0.5 ** min(1 / _HALF_LIFE_BATCHES, batch_size / _HALF_LIFE_ROLLOUTS)
         for account in (*self.cue, *self.fresh):
             account.fade(share)
@@ -86,12 +86,12 @@ class Ledger:
         return (account.gain - min_gain * account.tokens / account.first_tokens) / math.sqrt(account.variance)
 
     def figures(self, open_bins: Sequence[int]) -> dict[str, float]:
-        """What can be estimated so far, by the names that are logged."""
+        """The metrics that have enough data so far, under their logged names."""
         figures = {f"bin_{b + 1}/gain": account.gain for b, account in enumerate(self.cue) if account.looks >= 1}
         for prefix, accounts in (("", self.cue), ("fresh_", self.fresh)):
             if tokens := sum(account.tokens for account in accounts):
                 figures[f"{prefix}gain_per_1000_tokens"] = 1000 * _net(accounts) / tokens
-        # Bin by bin, since a fresh sample too gains most where entropy is high.
+        # Compare within each bin, since fresh samples also gain most where entropy is high.
         pairs = [(self.cue[b], self.fresh[b]) for b in open_bins or range(BINS)]
         if pairs := [(cue, fresh) for cue, fresh in pairs if min(cue.looks, fresh.looks) >= 1]:
             figures["cue_over_fresh"] = fmean(cue.gain - fresh.gain for cue, fresh in pairs)

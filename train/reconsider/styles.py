@@ -1,4 +1,4 @@
-"""A second pass: the cue, and what the model makes of it."""
+"""Building a second pass: where the first pass is cut, and how the cue is inserted."""
 
 import bisect
 from collections.abc import Sequence
@@ -25,11 +25,11 @@ _HEADER_TOKENS = 16
 
 @dataclass(frozen=True, slots=True)
 class Bridge:
-    """What leads from a first pass to its second."""
+    """How a first pass is joined to its second pass: the tokens that are kept, and the cue."""
 
     kept: int  # How many of the first pass's tokens come before the cue.
     cue_ids: list[int]  # The cue, with any turn markers and thinking tag. The model did not write these.
-    opening: str  # What the second pass is read after: the thinking tag that is open, or the steps that a rewind kept.
+    opening: str  # Prepended to the second pass for parsing: the open thinking tag, or the steps that a rewind kept.
 
     def request(self, request: Request, first_ids: Sequence[int]) -> Request:
         return replace(request, ids=[*request.ids, *first_ids[: self.kept], *self.cue_ids])
@@ -43,7 +43,7 @@ class SecondPass:
     def read(self, codec: Codec, prompt: Text) -> Pass:
         """The second pass on its own, without the cue."""
         opening = self.bridge.opening
-        # Alone, its tokens would begin with the opening, less any part that the prompt holds.
+        # As a standalone completion, the pass would start with `opening`, minus any part that is in the prompt.
         ids = codec.tokens(opening.removeprefix(codec.prompt_opening(prompt).strip())) + self.sample.ids
         return replace(read_pass(codec, prompt, opening, self.sample.ids), mapped_from=len(opening), ids=ids)
 
@@ -67,7 +67,7 @@ def build_bridge(codec: Codec, request: Request, first_ids: Sequence[int], cue: 
             return Bridge(unended, _after(first_ids[:unended], between) + codec.tokens(opening + cue), opening)
         return Bridge(unended, codec.tokens(f"\n{opening}{cue}"), opening)
     turn = codec.next_turn(cue)
-    # A template may end an earlier reply with another token than the model ends its last one with.
+    # The chat template may end an earlier turn with a different token than the model's own EOS.
     kept = unended if _after(first_ids, turn) == turn else len(first_ids)
     opened = codec.opening(turn)
     if not opening and text.startswith("<|") and (layout := split_thinking(text)).thinking == (0, 0):
@@ -94,7 +94,7 @@ def rewind_bridge(codec: Codec, read: Pass, first: Sample, cue: str, most: int |
         kept -= 1  # A character may take several tokens.
     text = trace.text
     length = len(text) - len(codec.piece(ids[kept:])) if kept else len(text.removesuffix(codec.decode(ids)))
-    # The first token to go may also end what came before the step, as ">The" ends "<think>". The bridge restores that.
+    # The first dropped token may include text from before the step, as ">The" ends "<think>". Put that text back.
     lead = text[length:cut].rstrip()
     prefix = text[:length] + lead
     gap = "\n" * bool(prefix and not prefix[-1].isspace() and prefix[-1] not in ">]")
@@ -104,7 +104,7 @@ def rewind_bridge(codec: Codec, read: Pass, first: Sample, cue: str, most: int |
 def _between_messages(codec: Codec, request: Request, first_ids: Sequence[int]) -> list[int]:
     """The tokens that end a message and begin the next, where thinking and reply are two messages, as in gpt-oss.
 
-    There a reply repeats the header that its prompt ends with. Elsewhere there are none.
+    In such models, the completion repeats the header that ends the prompt. For other models the list is empty.
     """
     tail = request.ids[-_HEADER_TOKENS:]
     header = next((tail[at:] for at in reversed(range(len(tail))) if not codec.decode(tail[at : at + 1])), None)
@@ -115,6 +115,6 @@ def _between_messages(codec: Codec, request: Request, first_ids: Sequence[int]) 
 
 
 def _after(written: Sequence[int], following: list[int]) -> list[int]:
-    """`following`, less any start of it that `written` already ends with."""
+    """`following`, without any prefix that `written` already ends with."""
     overlap = next((n for n in range(len(following), 0, -1) if list(written[-n:]) == following[:n]), 0)
     return following[overlap:]

@@ -60,7 +60,7 @@ def build_trainer(
             f"The chat template of {config.model_name} cannot call tools, which `tools` and `environment_factory` "
             "need. Use a model whose template can, such as Qwen3 or SmolLM3."
         )
-    # Switched off, the hook still samples where it can, so that the arms of a test share one sampler.
+    # With mode "off", still sample through the hook where possible, so that both arms of an A/B test share a sampler.
     trl_samples = config.reconsider.mode == "off" and (
         args.use_vllm or args.use_transformers_continuous_batching or config.episodes
     )

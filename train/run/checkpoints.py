@@ -103,7 +103,7 @@ def _whole_json(file: Path) -> bool:
 
 
 def _whole_safetensors(file: Path) -> bool:
-    """The header gives each tensor's end, and the last must be the file's."""
+    """Whether the file is complete: the last tensor in the header must end where the file ends."""
     size = file.stat().st_size
     with file.open("rb") as stream:
         try:

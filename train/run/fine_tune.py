@@ -56,7 +56,7 @@ def fine_tune(
     judge: Judge | None,
     callbacks: Sequence[Any],
 ) -> None:
-    """Train, or carry on, until the model lies in the folder's `final`."""
+    """Train or resume, and save the model in the run's `final` folder."""
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
     if "wandb" in (config.grpo["report_to"] or ()) or config.grpo["report_to"] == "all":
         _start_wandb(config, folder)
@@ -65,11 +65,11 @@ def fine_tune(
     if folder.checkpoint and trained and not why_no_weights(folder.checkpoint):
         _finish(folder, lambda path: _copy_model(folder.checkpoint, path))
         return
-    # Alone, settings are checked before a long warm-up. Many processes warm up first: building the arguments
-    # starts their time-outs, and makes ZeRO-3 shard every model that is loaded afterwards.
+    # With one process, validate the settings before a long warm-up. With several, warm up first: building `GRPOConfig`
+    # starts the distributed timeouts, and makes ZeRO-3 shard every model that is loaded afterwards.
     args = grpo_arguments(config) if process_count() == 1 else None
     base = folder.path.resolve() / BASE_FOLDER
-    # Once the processes have joined up, only the main one can save a model, and the others wait at the barrier below.
+    # Once the process group exists, only the main process can save a model. The others wait at the barrier below.
     takes_part = is_main_process() or not (torch.distributed.is_available() and torch.distributed.is_initialized())
     warm = (folder.stored_base() or warmed_up(config, codec, problems)) if config.warmup.steps and takes_part else None
     args = args or grpo_arguments(config)
@@ -82,7 +82,7 @@ def fine_tune(
     if trainer.pop_callback(ProgressCallback):
         trainer.add_callback(BriefProgress())
     trainer.remove_callback(PrinterCallback)
-    disable_progress_bar()  # transformers draws one for each checkpoint, across ours.
+    disable_progress_bar()  # transformers draws a bar for each checkpoint, on top of ours.
     if folder.checkpoint:
         logger.info("Resuming from %s.", folder.checkpoint)
     if folder.checkpoint and trained:

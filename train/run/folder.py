@@ -61,7 +61,7 @@ def changes_that_matter(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[
 
 
 class RunFolder:
-    """Every process decides alike from what it reads here. Only the main one writes."""
+    """A run's output folder. Every process reads it and makes the same decisions. Only the main process writes."""
 
     def __init__(self, config: RunConfig) -> None:
         self.path = config.output_dir
@@ -92,7 +92,7 @@ class RunFolder:
         return None
 
     def check_problems(self, **fingerprints: str) -> None:
-        """A run stored before a fingerprint existed is not held to it."""
+        """Refuse to resume if the problems have changed. A fingerprint that run.json lacks is not checked."""
         for name, fingerprint in fingerprints.items():
             if self.checkpoint and self._record.get(name, fingerprint) != fingerprint:
                 self._refuse_change([f"the {name} in {self._config.data.dataset_name}"])
@@ -100,19 +100,19 @@ class RunFolder:
 
     @contextmanager
     def claimed(self, held_out: Sequence[Mapping[str, Any]]) -> Iterator[None]:
-        """Hold the folder for this run, with its record written and any half-written checkpoint out of the way."""
+        """Lock the folder, write run.json and the held-out problems, and move incomplete checkpoints aside."""
         if not is_main_process():
             yield
             return
         with locked(self.path, "train"):
-            # Loading the problems takes a while, and the other processes have decided from what they saw then.
+            # Loading the problems takes a while, and the other ranks rely on the folder as it was before that.
             if self._look() != self._seen:
                 raise InputError(
                     f"Another run wrote to {self.path} while this one was starting. Give the same command again to "
                     "resume from where that one stopped, or give a new --output_dir."
                 )
             values, kept = self._config.values, self._record.get(KEPT_DEFAULTS, {})
-            if changed_keys(values, merge(values, kept)):  # An old run with no checkpoint has begun anew.
+            if changed_keys(values, merge(values, kept)):  # An old run with no checkpoint restarts with new values.
                 del self._record[KEPT_DEFAULTS]
             self.note(status="running", config=values, processes=process_count())
             self._set_aside_partial_checkpoints()
@@ -169,7 +169,7 @@ class RunFolder:
             )
 
     def _set_aside_partial_checkpoints(self) -> None:
-        """The trainer would count one against `save_total_limit`, and later write into it."""
+        """The trainer would count a partial checkpoint against `save_total_limit`, and later write into it."""
         for path in list_checkpoints(self.path):
             if cause := why_incomplete(path, need_optimizer=True):
                 target = self.path / SET_ASIDE_FOLDER / path.name
@@ -180,7 +180,7 @@ class RunFolder:
 
 
 def write_held_out(directory: Path, rows: Sequence[Mapping[str, Any]], images_folder: str) -> None:
-    """The problems that `track`, `study` and `probe` take by default. Their pictures become files beside them."""
+    """Write the problems that `track`, `study` and `probe` use by default. Images are saved as separate files."""
     stored = []
     for index, row in enumerate(rows):
         names = [f"{images_folder}/{index}-{number}.png" for number in range(len(row.get("images") or ()))]

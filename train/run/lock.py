@@ -8,7 +8,7 @@ from liftrl.rewards.base.stored_files import LOCK_FILE
 
 
 def locked(directory: Path, command: str) -> AbstractContextManager[object]:
-    """Hold `directory` against another such command. Check what it holds after this, since it may have changed."""
+    """Lock `directory` against the same command. Read its contents only after locking, since they may have changed."""
     from filelock import FileLock, Timeout
 
     directory.mkdir(parents=True, exist_ok=True)

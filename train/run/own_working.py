@@ -1,4 +1,4 @@
-"""The start model's own working, for a warm-up on problems that have no worked solution.
+"""Samples the start model's own reasoning, for a warm-up on problems that have no worked solution.
 
 The gold answer is never put after this working: a demo ends with the answer that the model came to, right or wrong.
 """
@@ -32,8 +32,8 @@ def sample_working(
 ) -> tuple[list[tuple[Row, Worked]], str]:
     """About `wanted` of the rows, each with a reply that ends, shows working and gives one answer.
 
-    Also returns the cause, for where there are none. A model that answers at once is led in to reason, and one that
-    seldom finishes gets more tokens. Without `gold`, a function of the user's grades the answers.
+    Also returns the reason to report if no row is kept. If the model answers without reasoning, its reply is prefilled
+    with a lead-in. If it seldom finishes, the token limit is doubled. `gold=False` means that a user's function grades.
     """
     kept: list[tuple[Row, Worked]] = []
     turns, size, lead_in = cycle(rows), max(wanted, _LEAST_PER_ROUND), ""

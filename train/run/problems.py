@@ -43,7 +43,7 @@ _NAMED_AT_MOST = 10
 def load_problems(config: RunConfig) -> tuple[list[Row], list[Row]]:
     """The training problems and the held-out ones, which never occur in training and do not depend on `seed`."""
     train, held_out = _split(config)
-    if config.passes_columns and train:  # A function that cannot be called is named before a long warm-up.
+    if config.passes_columns and train:  # Report a broken reward function before a long warm-up.
         columns = [*as_model_takes(train[:1], config, chats=True)[0]]
         columns += ["environments"] * bool(config.episodes.environment_factory)
         config.reward_funcs.load(columns)
@@ -56,7 +56,7 @@ def load_problems(config: RunConfig) -> tuple[list[Row], list[Row]]:
 
 
 def _require_storable(rows: Sequence[Row], config: RunConfig) -> None:
-    """A user's code gets every column, through Arrow in training and through held_out.jsonl afterwards."""
+    """Check that every column can be serialised: user code gets them through Arrow, and later from held_out.jsonl."""
     for row in rows:
         for name in row.keys() - {"images", SOURCE_ROW}:
             try:
@@ -152,7 +152,7 @@ def as_model_takes(rows: Sequence[Row], config: RunConfig, chats: bool) -> list[
 
 
 def columns_fingerprint(rows: Sequence[Row]) -> str:
-    """Changes when a column does that only scorers read."""
+    """A hash of the extra columns, which only scorers read."""
     others = ({name: value for name, value in row.items() if name not in _COLUMNS} for row in rows)
     return hashlib.sha256(json.dumps(list(others), default=lambda value: type(value).__name__).encode()).hexdigest()[
         :16
@@ -160,7 +160,7 @@ def columns_fingerprint(rows: Sequence[Row]) -> str:
 
 
 def fingerprint(rows: Sequence[Row]) -> str:
-    """Changes when a problem, its gold answer or the order does."""
+    """A hash of the problems, their gold answers and their order."""
     digest = hashlib.sha256()
     for row in rows:
         digest.update(_content(row, _context(row)) + repr(gold_from_row(row)).encode(errors="replace"))
@@ -172,7 +172,7 @@ def _read(config: RunConfig, name: str, split: str | None, subset: str | None) -
     if made := generator(name):
         return made.problems(config.generator)
     roles = {"prompt": data.prompt_column, "answer": data.answer_column, "solution": data.solution_column}
-    # The column names and the benchmark describe the training set; another set is read by its own.
+    # The column names and the benchmark describe the training set. Another set may fall back to the defaults.
     own = name == data.dataset_name
     columns = {role: column for role, column in roles.items() if column}
     read = partial(read_source, config, name, split=split, encoding=data.encoding)
@@ -200,7 +200,7 @@ def _with_source_columns(rows: Sequence[Row], config: RunConfig) -> list[Row]:
 
 
 def _gradable(rows: Sequence[Row], name: str) -> list[Row]:
-    """The rows whose gold answer can be read. The others are named: every answer to them would count as wrong."""
+    """The rows whose gold answer can be parsed. Warns about the others, where every answer would count as wrong."""
     kept, unreadable = [], []
     for number, row in enumerate(rows, 1):
         try:
@@ -228,7 +228,7 @@ def _needs_parts(row: Row) -> bool:
 
 
 def _identities(rows: Sequence[Row], config: RunConfig) -> list[bytes]:
-    """What makes two problems the same. Other turns than the user's count only where they vary, as a passage does."""
+    """A hash that identifies each problem. Non-user turns are included only if they vary between rows."""
     contexts = list(map(_context, rows))
     varies = len(set(contexts)) > 1
     if config.episodes.environment_factory:

@@ -22,7 +22,7 @@ _SHOWN = {
 
 
 class BriefProgress(ProgressCallback):  # type: ignore[misc]
-    """A progress bar with the main figures beside it, in place of a printed dict of fifty."""
+    """A progress bar that shows the main metrics, instead of printing the whole log dict."""
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         shown = {label: f"{logs[key]:.2f}" for key, label in _SHOWN.items() if logs.get(key) is not None}
@@ -31,7 +31,7 @@ class BriefProgress(ProgressCallback):  # type: ignore[misc]
 
 
 class TrainLog(TrainerCallback):  # type: ignore[misc]
-    """Keeps train_log.jsonl equal to the trainer's history, so that steps lost in a crash never stand twice."""
+    """Rewrites train_log.jsonl from `log_history`, so that steps repeated after a crash are not logged twice."""
 
     def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if not state.is_world_process_zero:

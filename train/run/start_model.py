@@ -40,7 +40,7 @@ _TRL_COMPLETION_LENGTH = 512
 def start_codec(config: RunConfig) -> Codec:
     """The start model's tokenizer or processor. No weights are loaded."""
     if config.model_name == LAB_MODEL and list_checkpoints(config.output_dir):
-        # A run resumes with the tokens that it began with, which another release may have spelled otherwise.
+        # Resume with the run's saved tokenizer, since another release may build a different vocabulary.
         processing_class = load_processing_class(config.output_dir / BASE_FOLDER)
     elif config.model_name == LAB_MODEL:
         made = generator(config.data.dataset_name)
@@ -112,13 +112,13 @@ def _demos(
 
 
 def _has_gold(row: Row, config: RunConfig) -> bool:
-    """A column that only the user's function reads may hold anything, so only a template demonstrates it."""
+    """Whether the row has an answer to demonstrate. With a custom correctness function, that needs a template."""
     readable = config.needs_gold or bool(config.warmup.template)
     return readable and (row.get("answer") is not None or bool(row.get("unanswerable")))
 
 
 def _unworked(config: RunConfig, problems: Sequence[Row]) -> list[Row]:
-    """The problems whose working must come from the start model. The lab's starts untrained, and has none."""
+    """The problems whose reasoning must be sampled from the start model. Empty for the untrained lab model."""
     made = generator(config.data.dataset_name)
     if config.warmup.template or (made and made.demo) or config.model_name == LAB_MODEL:
         return []

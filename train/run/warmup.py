@@ -26,7 +26,7 @@ from liftrl.train.sampling.models import load_model, suit_threads
 from liftrl.train.sampling.sampler import Request
 
 logger = logging.getLogger(__name__)
-DemosFor = Callable[[Any], Callable[[int], Demo]]  # Given the start model, which it may sample, the demos by index.
+DemosFor = Callable[[Any], Callable[[int], Demo]]  # Takes the start model, and returns a function from index to demo.
 _IGNORED = -100
 
 
@@ -46,7 +46,7 @@ def warmed_model(config: RunConfig, codec: Codec, demos: DemosFor) -> Any:
     if device.index is not None:
         torch.accelerator.set_device_index(device.index)
     model = _warmed_on(device, config, codec, demos)
-    # vLLM sizes its cache by what is free, and torch keeps what it has freed.
+    # vLLM sizes its KV cache by the free GPU memory, so release what torch has cached.
     gc.collect()
     if device.type != "cpu":
         torch.get_device_module(device.type).empty_cache()
@@ -58,7 +58,7 @@ def _warmed_on(device: torch.device, config: RunConfig, codec: Codec, demos: Dem
     adapter, quantization = get_peft_config(settings), get_quantization_config(settings)
     if quantization is not None and adapter is None:
         raise InputError("A model that is loaded in 4 or 8 bits can only be trained through LoRA. Set use_peft: true.")
-    # Weights that are trained need float32, or small updates round away. PEFT keeps an adapter's in it.
+    # Trained weights need float32, or small updates round away. PEFT keeps adapter weights in float32 itself.
     dtype = settings.dtype if adapter is not None and device.type != "cpu" else "float32"
     options = {"dtype": dtype, **config.hub_options}
     quantised = {} if quantization is None else {"quantization_config": quantization}

@@ -1,4 +1,4 @@
-"""Saying plainly that a save ran out of room. torch, safetensors and tokenizers each report it in their own way."""
+"""A clear error for a save that runs out of space. torch, safetensors and tokenizers each report it differently."""
 
 import errno
 import os
@@ -21,7 +21,7 @@ _PATH_ARGUMENTS = ("filename", "f", "save_directory", "output_dir", "dst")
 
 @contextmanager
 def write_failures_explained(run: Path) -> Iterator[None]:
-    """Turn a failure for want of room into an OSError with the place, the cause and the fix. Others pass through."""
+    """Turn an out-of-space error into an OSError with the path, the cause and the fix. Other errors pass through."""
     try:
         yield
     except Exception as error:
@@ -41,7 +41,7 @@ def _advice(error: Exception, place: Path) -> str | None:
     if number is None and not _TORCH_WRITER.search(str(error)):
         return None
     if number is None and place.is_file():
-        try:  # One more block meets the same limit, and this time the system's error is seen.
+        try:  # Append one more block: it hits the same limit, and this time we get the errno.
             with place.open("ab") as cut_short:
                 cut_short.write(bytes(2**16))
         except OSError as refusal:

@@ -25,7 +25,7 @@ class Codec(Decoder):
     def encode(self, prompt: Text, images: Sequence[Any] = ()) -> Request:
         """A prompt, ready to sample from. Images may be given here or lie inside the messages.
 
-        A last turn of the assistant's is a begun reply, which the model continues.
+        If the last message is the assistant's, it is a prefill that the model continues.
         """
         if isinstance(prompt, str) and not images:
             return Request(self.prompt_tokens(prompt))
@@ -38,11 +38,11 @@ class Codec(Decoder):
         return Request([int(i) for i in self._processed([text], [held])["input_ids"][0]], held, messages)
 
     def render(self, prompt: Text, images: Sequence[Any] = ()) -> str:
-        """The text that `encode` tokenizes, with one placeholder an image."""
+        """The text that `encode` tokenizes, with one placeholder per image."""
         return prompt if isinstance(prompt, str) and not images else self._text(self._messages(prompt, images))
 
     def unexpanded_tokens(self, messages: Sequence[Mapping[str, Any]]) -> list[int]:
-        """As a processor tokenizes them, but with one placeholder an image."""
+        """Tokenize the messages as the processor does, but with one placeholder token per image."""
         return self.prompt_tokens(self._text(messages))
 
     @staticmethod
@@ -85,7 +85,7 @@ class Codec(Decoder):
         return {key: value.to(device) if torch.is_tensor(value) else value for key, value in inputs.items()}
 
     def read(self, request: Request, sample_ids: Sequence[int], prompt: Text) -> Pass:
-        """A sample as a pass. Thinking that the prompt opened is opened in the trace's text too."""
+        """Parse a sample. If the prompt opened a thinking tag, the trace's text starts with that tag."""
         return read_pass(self, prompt, self.opening(request.ids), sample_ids)
 
     def next_turn(self, user_text: str) -> list[int]:

@@ -19,13 +19,13 @@ _SPECIAL_TOKENS = 8  # More than a tokenizer adds to a text.
 
 
 def context_length(config: Any) -> int | None:
-    """The positions that a model of this config has. None if it states no limit, as a recurrent model does not."""
+    """The model's context length. None if the config states no limit, as for a recurrent model."""
     config = config.get_text_config()
     length = next(filter(None, (getattr(config, key, None) for key in _LENGTH_KEYS)), -1)
     if length < 0:
         return None
     rope = getattr(config, "rope_parameters", None) or {}
-    # Settings by layer type, and the other kinds of scaling, come with a length that is scaled already.
+    # With other RoPE types, or with settings per layer type, the config's length is already scaled.
     if rope.get("rope_type") in ("linear", "dynamic", "yarn"):
         unscaled = rope.get("original_max_position_embeddings") or length
         length = max(length, unscaled * (rope.get("factor") or 1))
@@ -63,10 +63,10 @@ def require_room(
     *,
     can_shorten: bool = True,
 ) -> None:
-    """Refuse, by name, the prompts that leave no room for a reply of `max_tokens`, which `setting` sets.
+    """Raise an error that lists the prompts with no room for `max_tokens`. `setting` is that limit's option name.
 
-    A prompt that takes at most half of the context is not at fault. Its reply stops where the context ends, with a
-    warning, unless the sampler is one that cannot shorten a limit.
+    If the sampler `can_shorten` a limit, a prompt that takes at most half of the context only gets a warning, and its
+    completion stops where the context ends.
     """
     if context is None:
         return
@@ -124,7 +124,7 @@ def named(prompts: Sequence[tuple[str, int | None]], context: int) -> str:
 
 
 def _far_beyond(text: str, codec: Codec, context: int) -> bool:
-    """Counted piece by piece, so that a prompt of megabytes is never tokenized whole. A cut adds a token or two."""
+    """Whether the text is over twice the context. Counts in chunks, so that a huge prompt is never tokenized whole."""
     tokens = 0
     for start in range(_PIECE, len(text), _PIECE):
         tokens += len(codec.tokens(text[start - _PIECE : start]))

@@ -39,7 +39,7 @@ def filters_of(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def require_supported(filters: Filters, backend: str) -> None:
-    """Sampling without one of a run's filters would give another distribution's figures."""
+    """Raise if the backend lacks one of the run's filters: it would sample from a different distribution."""
     if name := next((name for name in filters if name not in _SHARED | _OWN[backend]), None):
         other = next((other for other, own in _OWN.items() if name in own), None)
         fix = f"Use --backend {other}." if other else "Upgrade liftrl, which does not know that setting."
@@ -47,7 +47,7 @@ def require_supported(filters: Filters, backend: str) -> None:
 
 
 def for_vllm(filters: Filters) -> dict[str, Any]:
-    """As `SamplingParams` takes them. Spelling out the tokens is slow, and only stop strings need it.
+    """The filters as `SamplingParams` arguments. Detokenizing is slow, so it is on only for stop strings.
 
     >>> for_vllm({"top_p": 0.5, "stop_strings": ["END"]})
     {'top_p': 0.5, 'stop': ['END'], 'detokenize': True}

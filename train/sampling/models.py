@@ -89,7 +89,7 @@ def load_model(
         base = trained.load_base(weights_source(folder, base_model), read_fingerprint(folder), device, **options)
         model = trained.with_adapter(base, folder)
     elif start_of and str(name_or_path) == str(base_model) and (fingerprint := read_fingerprint(start_of)):
-        if (start_of / ADAPTER_CONFIG).exists():  # Only with its adapter can the base be verified.
+        if (start_of / ADAPTER_CONFIG).exists():  # The base can only be verified with the adapter loaded.
             load_model(start_of, base_model, device=device, **options)
         model = trained.load_base(str(name_or_path), fingerprint, device, **options)
     else:
@@ -99,7 +99,7 @@ def load_model(
 
 
 def suit_threads(model: Any) -> None:
-    """Give a tiny model one thread, unless the user chose. More wait on each other, and beside other work they spin."""
+    """Use one thread for a tiny model, unless OMP_NUM_THREADS is set. More threads only add overhead and contention."""
     import torch
 
     tiny = model.device.type == "cpu" and sum(parameter.numel() for parameter in model.parameters()) < _TINY_PARAMETERS
@@ -119,7 +119,7 @@ def weights_source(model: str | Path, base_model: str | Path | None) -> str:
 def _saved_processing_class(
     model: str | Path, base_model: str | Path | None, settings: Mapping[str, Any] | None, options: Mapping[str, Any]
 ) -> Any:
-    """The folder's own where it has one, since a run may add tokens or change the end token. Else its base's."""
+    """The folder's own tokenizer or processor, since a run may add tokens or change the EOS. Else the base model's."""
     folder, source, fingerprint = Path(model), weights_source(model, base_model), read_fingerprint(model)
     config = trained.load_config(source, options)
     pictures = "vision_config" in fingerprint.config if fingerprint else hasattr(config, "vision_config")
@@ -141,7 +141,7 @@ def _load_processing_class(
 
     if settings and not pictures:
         raise InputError(f"processor_kwargs is for images, and {name_or_path} is a text-only model. Remove it.")
-    # They may come from a stranger's run folder.
+    # The settings may come from an untrusted run folder.
     if "trust_remote_code" in settings:
         raise InputError("processor_kwargs cannot hold trust_remote_code. Give it as a key or flag of its own.")
     try:

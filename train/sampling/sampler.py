@@ -35,12 +35,12 @@ class Sampler(Protocol):
         seed: int | None = None,
         entropy: bool = True,
     ) -> list[Sample]:
-        """One sample a request, in order.
+        """One sample per request, in order.
 
-        `max_tokens` is one limit, or one a request. A sample stops where the context ends, and a request that fills
-        the context is refused. `temperature` defaults to the backend's own, and 0 is greedy (entropy is then that of
-        temperature 1). With a `seed` the result is repeatable, and the random state that training draws on is left as
-        it was. Without `entropy` the samples have none, which spares vLLM its top logprobs.
+        `max_tokens` is one limit for all, or one per request. A sample stops where the context ends, and a request that
+        fills the context is refused. `temperature` defaults to the backend's own, and 0 is greedy (entropy is then that
+        of temperature 1). With a `seed` the result is repeatable, and training's RNG state is left unchanged. With
+        `entropy=False` no entropies are returned, so vLLM need not compute top logprobs.
 
         In a run of many processes this is a collective: every rank must call it, even with no requests.
         """

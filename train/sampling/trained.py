@@ -1,4 +1,4 @@
-"""Putting a saved model together as it was trained, and refusing it where its fingerprint says that it is another."""
+"""Loading a saved model as it was trained, and raising if it does not match its fingerprint."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -11,12 +11,13 @@ from liftrl.rewards.base.fingerprint.record import FINGERPRINT_FILE, Fingerprint
 logger = logging.getLogger(__name__)
 ADAPTER_CONFIG = "adapter_config.json"
 _TOKEN_KEYS = ("bos_token_id", "eos_token_id", "pad_token_id")
-# These say how a model is loaded, and a run folder may come from anyone. The vocabulary grows after loading.
+# Config keys not restored from a fingerprint: they control loading, and a run folder may be untrusted. The vocabulary
+# size and token ids are set after loading.
 _NOT_RESTORED = (
     *("architectures", "auto_map", "dtype", "model_type", "quantization_config", "transformers_version", "use_cache"),
     *("vocab_size", *_TOKEN_KEYS),
 )
-# An SVD that is repeated on another device rounds otherwise.
+# The tolerance for an SVD that is repeated on another device, where rounding differs.
 _SVD_SLACK = 0.01
 _RIGHT_BASE = (
     "If the base model was changed in memory before training, as by merging an SFT adapter, save it with "
@@ -45,12 +46,12 @@ def trained_config(source: str, fingerprint: Fingerprint | None, options: Mappin
 
 
 def load_whole(name: str, device: Any, **options: Any) -> Any:
-    """A model that is no adapter."""
+    """Load a full model, as opposed to an adapter."""
     from liftrl.rewards.base.fingerprint.compare import model_differs
 
     options.setdefault("dtype", "float32" if device.type == "cpu" else "auto")
     model = _load(name, load_config(name, _hub(options)), device, options)
-    # A caller who quantizes it asks for another model.
+    # Skip the fingerprint check if the caller quantizes the model, since that changes the weights.
     fingerprint = read_fingerprint(name) if options.get("quantization_config") is None else None
     if fingerprint and (why := model_differs(fingerprint, model)):
         raise InputError(
@@ -101,7 +102,7 @@ def with_adapter(base: Any, folder: Path) -> Any:
             f"can be loaded. Merge the others into the base, name it with --base_model, and remove {FINGERPRINT_FILE}."
         )
     start = getattr(config, "init_lora_weights", None)
-    # PiSSA and its kin take the adapter's start out of the base, and PEFT does so again as it loads one.
+    # PiSSA and similar methods subtract the initial adapter from the base weights, and PEFT repeats that on loading.
     changes_base = isinstance(start, str) and start != "gaussian"
     if changes_base and start.startswith(("pissa", "olora", "corda")) and fingerprint:  # type: ignore[union-attr]
         config.init_lora_weights = start if weights_differ(fingerprint.weights, base) else True
@@ -170,7 +171,7 @@ def _as_trained_class(config: Any, fingerprint: Fingerprint | None) -> Any:
 
 
 def _overrides(config: Any, trained: Mapping[str, Any]) -> Iterator[tuple[Any, str, Any]]:
-    """Each key that training gave another value, after the config or the part of it that has the key."""
+    """Yield (config or sub-config, key, trained value) for each key that had a different value in training."""
     from liftrl.rewards.base.fingerprint.measure import config_json
 
     if trained.get("model_type") != config.model_type:

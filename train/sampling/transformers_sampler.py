@@ -54,7 +54,7 @@ class TransformersSampler:
         self._codec = codec
         self._batch_size = batch_size or _DEFAULT_BATCH
         self._config = generation_config or _sampling_config(model, codec, filters or {})
-        # `generate` would apply these unseen, and the observer must know where each row ends.
+        # Apply stop strings here rather than in `generate`, because the observer must know where each row ends.
         strings = self._config.stop_strings
         self._stop_strings = StopStringCriteria(codec.tokenizer, strings) if strings else None
         self.context = context_length(model.config)
@@ -93,7 +93,7 @@ class TransformersSampler:
         return [samples[i] for i in range(len(requests))]
 
     def _batches(self, requests: Sequence[Request], limits: Sequence[int]) -> list[list[int]]:
-        """Rows with and without images go apart, since a processor takes only one kind at a time.
+        """Split the requests into batches. Rows with and without images are kept apart, as a processor requires.
 
         A row that has ended is padded while others go on, so a batch's longest prompt and limit must fit together.
         """
@@ -204,14 +204,14 @@ class _Observer:
 
 
 def _cache_can_drop_rows(model: Any) -> bool:
-    """True of plain attention. A recurrent or hybrid model keeps other state."""
+    """Whether finished rows can be dropped from the KV cache. Not for recurrent, hybrid or vision models."""
     config = model.config
     plain = not hasattr(config, "vision_config") and not getattr(model, "_is_stateful", False)
     return plain and all(type(layer) is DynamicLayer for layer in DynamicCache(config=config).layers)
 
 
 def own_settings_hidden(model: Any) -> AbstractContextManager[Any]:
-    """While this is open, `generate` takes only token ids from the model's own generation_config.json.
+    """Within this context, `generate` takes only token ids from the model's own generation_config.json.
 
     Otherwise that file fills in every setting that the caller left unset, such as `min_p`, `num_beams` or
     `stop_strings`. The object is changed in place, because PEFT's wrappers share it.

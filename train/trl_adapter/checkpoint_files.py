@@ -29,11 +29,11 @@ class CheckpointFiles(TrainerCallback, ExportableState):  # type: ignore[misc]
 
     @classmethod
     def add(cls, trainer: Any, name: str, writer: Writer) -> None:
-        """Call from `on_train_begin`. It holds until that training ends."""
+        """Register a writer until the end of training. Call this from `on_train_begin`."""
         handler = trainer.callback_handler
         own = next((each for each in handler.callbacks if isinstance(each, cls)), None)
         if own is None:
-            # A new list, because the handler is going through the old one.
+            # Assign a new list, because the handler is iterating over the old one.
             handler.callbacks = [*handler.callbacks, own := cls()]
         own._trainer, own._writers[name] = trainer, writer
         trainer.state.stateful_callbacks.setdefault(cls.__name__, {})

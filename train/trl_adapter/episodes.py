@@ -1,4 +1,4 @@
-"""Sampling held-out episodes with a trainer's own tools, environments or `rollout_func`, and leaving it as it was."""
+"""Sampling held-out episodes with a trainer's tools, environments or `rollout_func`, without changing its state."""
 
 import copy
 import math
@@ -25,7 +25,7 @@ Row = Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Episode:
-    problem: int  # Its place among the rows.
+    problem: int  # The problem's index in the rows.
     sample: int
     row: Row  # With the prompt as `reset` left it, and any fields that a `rollout_func` added.
     read: Pass
@@ -38,7 +38,7 @@ class EpisodeSampler:
 
     def __init__(self, trainer: Any) -> None:
         self._trainer, self._view = trainer, PolicyView.of(trainer)
-        # Environments of its own, so that those of training are reset no more often than without it.
+        # A separate pool, so that evaluation never resets the training environments.
         self._pool: dict[str | None, list[Any]] = defaultdict(list)
         self._size = int(trainer.args.per_device_train_batch_size * trainer.args.steps_per_generation)
 
@@ -59,7 +59,7 @@ class EpisodeSampler:
         Grade a batch before you ask for the next, which resets its environments.
         """
         trainer, view, size = self._trainer, self._view, self._size
-        whole = trainer.rollout_func is not None  # It may count on whole groups and full batches, as in training.
+        whole = trainer.rollout_func is not None  # A `rollout_func` may expect full groups and batches, as in training.
         drawn = math.ceil(samples / trainer.num_generations) * trainer.num_generations if whole else samples
         places = [(problem, sample) for problem in range(len(rows)) for sample in range(drawn)]
         rng = random.Random(f"{seed} {view.rank}")
@@ -131,4 +131,4 @@ class EpisodeSampler:
 
 
 class _Sampled(BaseException):
-    """Carries the episodes out of TRL. It is no `Exception`, so nothing on the way takes it for a failure."""
+    """Raised to return the episodes from inside TRL. A `BaseException`, so `except Exception` does not catch it."""

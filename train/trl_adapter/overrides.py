@@ -38,7 +38,7 @@ class Signal:
 
 
 def profiler_inside(guard: Any) -> AbstractContextManager[Any]:
-    """While this is open, TRL's timing logs run inside `guard`. They go straight to W&B, in the middle of a step."""
+    """Wrap TRL's profiling logs in `guard` within this context. They go straight to W&B, in the middle of a step."""
     return patch.object(ProfilingContext, "_log_metrics", guard(ProfilingContext._log_metrics))
 
 
@@ -79,7 +79,7 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
 
     def _tokenize_prompts(self, prompts: Any) -> Any:
         tokenized = tokenize_prompts(super()._tokenize_prompts, self.view.codec, prompts)
-        limits_within(context_length(self.model.config), list(map(len, tokenized[0])), 1)  # It refuses a full context.
+        limits_within(context_length(self.model.config), list(map(len, tokenized[0])), 1)  # Raises if one is too long.
         return tokenized
 
     def _generate_single_turn(self, *args: Any, **options: Any) -> Any:
@@ -117,7 +117,8 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         if not any(targets):
             return super()._compute_loss(model, inputs)
         if self.beta:
-            # The KL term would pull a taught number back to the start model's, and harder the shorter the trace.
+            # Mask the confidence digits: the KL term would pull them back to the reference model, more so in short
+            # traces.
             mask_BT = inputs.get("tool_mask", inputs["completion_mask"]).clone()
             for row, target in ((row, target) for row, own in enumerate(targets) for target in own):
                 mask_BT[row, slice(*target.spelling.digits)] = 0
@@ -152,7 +153,7 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         return *joined, None
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        # A W&B table refuses a cell whose parts are of two kinds. TRL gives the images a column of their own.
+        # A W&B table rejects a cell that mixes text and image parts, so keep the text. TRL logs images separately.
         prompts = self._logs["prompt"]
         for row in range(len(prompts) if self._logs["images"] else 0):
             if not isinstance(prompts[row], str):
@@ -191,7 +192,7 @@ class _EpochSeededSampler(torch.utils.data.Sampler[int]):
 
 
 class _CandidateLogprobs:
-    """Stands in for the model in TRL's loss, and has the same forward pass score some other tokens too."""
+    """Wraps the model in TRL's loss, so that the same forward pass also gives the candidate tokens' logprobs."""
 
     def __init__(self, model: Any, tokens_BTK: torch.Tensor) -> None:
         self._model = model
@@ -200,7 +201,7 @@ class _CandidateLogprobs:
         self.logprobs_BTK = torch.zeros(tokens_BTK.shape, device=tokens_BTK.device)
 
     def of_rows(self, rows: torch.Tensor, width: int) -> "_CandidateLogprobs":
-        """The next call is for these rows, cut to so many completion tokens."""
+        """Restrict the next call to these rows and to `width` completion tokens."""
         self._rows, self._width = rows, width
         return self
 
@@ -209,7 +210,7 @@ class _CandidateLogprobs:
         prompt_width = inputs["input_ids"].size(1) - width
         tokens_BTK = torch.nn.functional.pad(self._tokens_BTK[rows, :width], (0, 0, prompt_width, 0), value=-1)
         if (support_BTS := inputs.get("support_ids")) is not None:
-            # Under vLLM's top_k, probabilities are over the tokens that could be drawn. These must be among them.
+            # With vLLM's top_k, logprobs are normalised over `support_ids`, so the candidates must be added to those.
             inside_BTK = (tokens_BTK[..., None] == support_BTS[..., None, :]).any(-1)
             inputs["support_ids"] = torch.cat([support_BTS, tokens_BTK.masked_fill(inside_BTK, -1)], dim=-1)
         outputs = self._model(**inputs, score_ids=tokens_BTK)

@@ -1,4 +1,4 @@
-"""Where TRL tokenizes prompts itself, making them the tokens that the hook and the evaluations use."""
+"""Makes TRL tokenize prompts the same way as the rollout hook and the evaluations."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from liftrl.train.sampling.codec import Codec
 
 
 def tokenize_prompts(tokenize: Callable[[list[Text]], Any], codec: Codec, prompts: Sequence[Text]) -> Any:
-    """TRL's `_tokenize_prompts`, but it adds no second start token, and does not close a begun reply."""
+    """TRL's `_tokenize_prompts`, but it adds no second BOS token and leaves a prefilled assistant turn open."""
     begun = [not isinstance(prompt, str) and prompt[-1]["role"] == "assistant" for prompt in prompts]
     ids, images, fields = tokenize([each[:-1] if cut else each for each, cut in zip(prompts, begun, strict=True)])
     for row, prompt in enumerate(prompts):

@@ -1,4 +1,4 @@
-"""Getting a model that loads out of a trainer whose weights are sharded, by FSDP or ZeRO-3."""
+"""Saving a loadable model from a trainer whose weights are sharded by FSDP or ZeRO-3."""
 
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
@@ -9,7 +9,7 @@ from transformers import TrainerCallback
 
 
 def whole_weights(trainer: Any) -> AbstractContextManager[Any]:
-    """While this is open, `save_model` gathers the weights. By default it writes none, or only shards.
+    """Within this context, `save_model` gathers the full weights. By default it writes none, or only shards.
 
     The shards that a run resumes from are saved apart, in the form that the launcher asked for.
     """

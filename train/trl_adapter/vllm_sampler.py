@@ -30,15 +30,15 @@ from liftrl.train.sampling.vllm.server import MOST_PROMPTS, Completions, in_chun
 class TrainerVLLMSampler:
     """Samples from a `GRPOTrainer`'s current policy on its own vLLM, colocated or a server.
 
-    TRL does the gathering, sleeping and waking. It has one token limit and one seed a call, so its last step, the
-    call to the engine, is swapped for one that gives each request its own. That also reduces the top logprobs to
-    entropies at once: TRL hands each completion's ids to its rank without looking, so a `Sample` rides in their place.
+    TRL does the gathering, sleeping and waking. It allows one token limit and one seed per call, so its call to the
+    engine is patched to give each request its own. The patch also reduces the top logprobs to entropies, and returns a
+    `Sample` in place of each completion's ids, which TRL passes to the right rank without inspecting them.
 
-    Making one is a collective, since only the main process can ask a server how it was started.
+    The constructor is a collective, since only the main process can ask a server for its settings.
     """
 
     def __init__(self, trainer: Any, codec: Codec) -> None:
-        # Without a hook TRL corrects for filters itself, and this sampler only evaluates.
+        # Without a `rollout_func`, TRL corrects for filters such as top_p itself, and this sampler is only for evals.
         if trainer.rollout_func is not None:
             refuse_biased_settings(vars(trainer.args))
         self._trainer = trainer
@@ -75,7 +75,7 @@ class TrainerVLLMSampler:
             overrides["temperature"] = temperature
         if self._colocated:
             prompts = unexpanded_ids(requests, self._codec)
-            # Spelling out twenty candidates a token is slow, and only stop strings need any text.
+            # Detokenizing twenty logprob candidates per token is slow, and only stop strings need any text.
             overrides["detokenize"] = "stop" in (trainer.args.generation_kwargs or ())
         else:
             prompts = [request.ids for request in requests]
@@ -142,7 +142,7 @@ def _generate(
 def _on_engine(
     engine: Engine, draws: Sequence[Draw], _llm: Any, generate: Callable[..., Any], *args: Any, **options: Any
 ) -> Any:
-    """vLLM's `LLM.generate`."""
+    """Replaces vLLM's `LLM.generate`."""
     outputs = on_engine(draws, generate, *args, **options)
     for completion in (output.outputs[0] for output in outputs):
         completion.token_ids, completion.logprobs = read_output(engine, completion), None
@@ -162,7 +162,7 @@ def _on_server(
     return_sampling_mask: bool,
     **options: Any,
 ) -> dict[str, Any]:
-    """TRL's `VLLMClient.generate`."""
+    """Replaces TRL's `VLLMClient.generate`."""
     complete = Completions(client.session, client.base_url, client.model, engine)
     shape = {} if structured_outputs_regex is None else {"structured_outputs": {"regex": structured_outputs_regex}}
     plain = features is None and not return_sampling_mask

@@ -1,4 +1,4 @@
-"""The trainer's W&B callback, made harmless."""
+"""A version of the trainer's W&B callback whose errors do not stop training."""
 
 from typing import Any
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# Beside a token that is this much likelier, such as <think>, the odds of Yes and No are noise.
+# If another token, such as <think>, is this much likelier than Yes and No, their odds are noise.
 _DROWNED_BY = math.log(1000)
 
 
@@ -12,7 +12,7 @@ class Answers(NamedTuple):
     """A value for each question about one trace, or None where there is none."""
 
     values: Sequence[float | None]
-    failed: bool = False  # A server left a question open, though asking again might help.
+    failed: bool = False  # A request to the server failed, and a retry might succeed.
 
 
 def word_of(token: str) -> str:

@@ -21,16 +21,16 @@ logger = logging.getLogger(__name__)
 
 _OPTION = "critic.model"
 _CACHED_VALUES = 100_000
-# The other ways to start an adapter, such as PiSSA, take it out of the base model's weights.
+# Values of `init_lora_weights` that leave the base weights unchanged. Others, such as PiSSA, modify them.
 _ADDED_TO_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")
 
 
 class Local:
-    """Without a `name`, it is the model that the policy started from. It loads nothing before its first question."""
+    """An in-process critic, loaded on first use. Without a `name`, it is the model that the policy started from."""
 
     def __init__(self, name: str | None, device: str | None) -> None:
         self._name, self._device = name, device
-        self._model: Any = None  # None while the policy serves.
+        self._model: Any = None  # None until loaded, or if the policy acts as the critic.
         self._tokenizer: Any = None
         self._words: dict[int, str] = {}  # The tokens that spell Yes and No.
         self._cache: OrderedDict[bytes, float | None] = OrderedDict()
@@ -89,7 +89,7 @@ class Local:
         self._tokenizer, self._words = tokenizer, dict(sorted(words.items()))  # A fixed order of summing.
 
     def _bundles(self, traces: Sequence[Sequence[str]], model: Any) -> Iterator[dict[str, Tokens]]:
-        """The questions that fit the context. Short traces share a pass, and with it their problem and reference."""
+        """Batch the questions that fit the context. Short traces share a forward pass, and so their common prefix."""
         context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or math.inf
         bundle: dict[str, Tokens] = {}
         for questions in traces:

@@ -32,7 +32,7 @@ def _strength(text: str, before: Range, after: Range) -> int:
 
 
 def _best_cut(steps: Sequence[Range], strengths: Sequence[int], start: int, stop: int) -> tuple[int, int, int, int]:
-    """Minus the worth of a run's best cut, that cut, and the run."""
+    """A heap entry for a run of steps: (negated score of its best cut, that cut, start, stop)."""
     worths = (
         (-strengths[cut] * min(steps[cut - 1][1] - steps[start][0], steps[stop - 1][1] - steps[cut][0]), cut)
         for cut in range(start + 1, stop)

@@ -18,7 +18,7 @@ Reference = Literal["auto", "solution", "facts", "group", "none"]
 
 # In characters. The middle of a longer text is left out.
 _LONGEST_PROBLEM, _LONGEST_REFERENCE, _LONGEST_RESULT = 8000, 4000, 1000
-_LEAST_WORDS = 12  # Of a solution that is more than an answer.
+_LEAST_WORDS = 12  # A `solution` with fewer words is taken for a bare answer.
 # The opening bracket of what a chat template may take for a control token, such as <|im_end|> or [/INST].
 _CONTROL = re.compile(r"<(?=[|｜/a-zA-Z][^\s<>]{0,40}>)|\[(?=/?[A-Z_]{3,40}\])")
 _CLOSING = re.compile(r"[\s\\)\]};`$]+")
@@ -44,7 +44,7 @@ def reference_of(item: Item, kind: Reference) -> str | None:
 
 
 def questions_of(item: Item, pieces: Sequence[range], reference: str) -> list[str]:
-    """One for each piece. They share their beginnings, which a model then reads once."""
+    """One question per piece. The questions share a prefix, which the model computes only once."""
     shown = f"{_earlier_turns(item)}{_section('Problem', item.trace.prompt, _LONGEST_PROBLEM)}{reference}"
     shown += "The attempt to check:\n"
     questions, results = [], deque(_results(item))
@@ -76,7 +76,7 @@ def _spans(item: Item, pieces: Sequence[range]) -> list[Range]:
 
 
 def work_end(item: Item) -> int:
-    """The end of the last step, with its closing brackets. If it runs into the final answer, the end of that."""
+    """Where the last step ends, with its closing brackets, and with the final answer if in the same sentence."""
     text, end = item.trace.text, item.ranges[-1][1] if item.ranges else 0
     start, stop = item.trace.answer_range or (0, 0)
     if end <= start and not text[:end].endswith((".", "!", "?")) and not {"\n", "<"} & set(text[end:start]):
@@ -103,7 +103,7 @@ def _earlier_turns(item: Item) -> str:
 
 
 def _solution(item: Item) -> str | None:
-    """A program or a proof is its own gold answer, so `item.gold` leaves it out. It still shows how to get there."""
+    """The worked solution. Falls back to the raw column: `item.gold` omits a program or proof that is the answer."""
     cell = item.row.get("solution")
     shows_how = isinstance(cell, str) and (is_program(cell) or len(cell.split()) >= _LEAST_WORDS)
     return item.gold.solution or (cell if shows_how else None)

@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 CLEAR_ERROR = 0.05
 # Each check is a chance of a false alarm. Beyond this many the limit shrinks in proportion, as in Bonferroni's rule.
 _FEW_CHECKS = 4
-# The score of a trace with a clear error, or with no steps. A critic is weak among right answers and can be talked
-# round, so the most that any wording can gain is kept under a tenth of a right answer at the default β.
+# The score of a trace with a clear error, or with no steps. A critic is poor at ranking right answers and can be fooled
+# by wording, so the most that wording can gain is kept under a tenth of a right answer at the default β.
 FLAWED = 0.75
 _ENOUGH_TRACES = 32
 
@@ -128,7 +128,7 @@ class Critic:
 
 
 def checked(item: Item, pieces: Sequence[range], answers: Answers) -> Checked:
-    """Each step has its piece's value, unless it is only talk. The score is 1 unless a piece is a clear error."""
+    """Give each step its piece's value, except `only_talk` steps. The score is 1 unless there is a clear error."""
     if answers.failed or set(answers.values) == {None}:
         return Checked([None] * len(item.ranges), None, failed=answers.failed)
     talk, answered = only_talk(item), list(zip(pieces, answers.values, strict=True))

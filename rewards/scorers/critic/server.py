@@ -69,7 +69,7 @@ class Served:
     def __call__(self, traces: Sequence[Sequence[str]], policy: Policy | None) -> list[Answers]:
         """Each trace's questions, answered."""
         outcomes = self.server.ask([_Question(question) for each in traces for question in each])[0]
-        # A server that answers nothing is set up wrongly, whatever it says.
+        # If every request fails, treat the server as misconfigured, whatever error it reports.
         worked = self.server.usage.answered + self.server.usage.cached and len(outcomes) < OUTAGE_AFTER
         working, remaining = worked or not all(isinstance(each, Failure) for each in outcomes), iter(outcomes)
         return [self._answers(list(islice(remaining, len(each))), bool(working)) for each in traces]
@@ -80,7 +80,7 @@ class Served:
             raise InputError(self.server.last_error)
 
     def _answers(self, outcomes: Sequence[float | Failure], working: bool) -> Answers:
-        """A question that outgrows the context, or gets another word, only leaves its own steps unchecked."""
+        """A question that is too long, or is answered with neither Yes nor No, only leaves its own steps unchecked."""
         failures = [each for each in outcomes if isinstance(each, Failure)]
         lasting = all(each.kind in _TOO_LONG or each == _NO_ANSWER for each in failures)
         failed = bool(failures) and not (working and lasting)

@@ -1,4 +1,4 @@
-"""A model's next-token logits after many prompts, with the tokens that they begin with alike read only once."""
+"""Next-token logits for many prompts, computing shared prefixes only once."""
 
 import inspect
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ def tree_size(prompts: Sequence[Tokens]) -> int:
 
 
 def _shared(one: Tokens, other: Tokens) -> int:
-    """How many tokens the two begin with alike."""
+    """The length of the common prefix."""
     return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
@@ -43,7 +43,7 @@ def _picked(logits_QV: torch.Tensor, columns: Sequence[int]) -> list[list[float]
 
 
 def _reads_trees(model: Any, longest: int) -> bool:
-    """Whether a mask alone decides what each token sees. A recurrent layer or a sliding window goes by the order."""
+    """Whether the attention mask alone decides what a token sees. Not so with recurrent layers or a sliding window."""
     config = model.config.get_text_config()
     window = getattr(config, "sliding_window", None)
     kinds = set(getattr(config, "layer_types", None) or ["sliding_attention" if window else "full_attention"])
@@ -54,7 +54,7 @@ def _reads_trees(model: Any, longest: int) -> bool:
 
 @contextmanager
 def _taking_masks(model: Any) -> Iterator[None]:
-    """A policy may train with FlashAttention, which takes no mask but the causal one."""
+    """Switch to an attention implementation that accepts custom masks. FlashAttention only supports the causal one."""
     own = model.config._attn_implementation
     model.set_attn_implementation(own if own == "eager" else "sdpa")
     try:
