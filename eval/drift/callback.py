@@ -103,7 +103,6 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         if name is not None:
             check_set_names([name], "DriftCallback")
             logging.getLogger("transformers.trainer_callback").addFilter(_is_not_about_a_second_callback)
-        fit(temperature, NotNegative | None, "drift.temperature")
         wanted = " or ".join(LIFT_REFERENCES)
         require(lift_reference in (None, *LIFT_REFERENCES), "drift.lift_reference", lift_reference, wanted)
         by_rules = labeller is None or type(labeller) is RuleLabeller
@@ -111,10 +110,10 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         self._source = HeldOutSource(problems, system_prompt, answer_column)
         self._correctness, self._right_at = correctness, fit(right_at, UpToOne | None, "right_at")
         self._name = name
-        self._place = 0  # Among the trainer's sets. The first also speaks for the run as a whole.
+        self._place = 0  # The index among the trainer's evaluation sets. The first also logs run-level metrics.
         self._every: int = fit(every, Count, "drift.every")
         self._samples: int = fit(samples, Count, "drift.samples")
-        self._temperature = temperature
+        self._temperature: float | None = fit(temperature, NotNegative | None, "drift.temperature")
         self._max_tokens: int | None = fit(max_tokens, Count | None, "drift.max_tokens")
         self._seed = seed
         self._labeller = labeller or RuleLabeller()
@@ -126,7 +125,7 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         keep_secrets(args)
         if trainer is not None and _set_names(trainer)[0] == self._name and "wandb" in args.report_to:
             make_failures_harmless(trainer)
-            # A new list, because the handler is going through the old one.
+            # Assign a new list, because the handler is iterating over the old one.
             trainer.callback_handler.callbacks = [_BeforeWandb(), *trainer.callback_handler.callbacks]
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -143,13 +142,13 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         view, key = PolicyView.of(trainer), state_key(self._name)
         if self._reward:
             self._reward.restore(state)
-            self._reward.check_trainer(view)  # It would do so only after the first evaluation.
+            self._reward.check_trainer(view)  # Fail early: the reward itself checks only after the first evaluation.
         stored = stored_state(state, key) if state.global_step else None
         log = DriftLog.from_checkpoint(resumed_checkpoint(trainer), self._name) if stored else None
         with _random_state_kept():
             settings = self._prepare(view, log.settings if log else {})
         self._say(state, self._standing)
-        # Figures that were measured without the run's tools cannot be carried on with them.
+        # If tool use in evaluation has changed since the checkpoint, the metrics are not comparable: start a new log.
         if stored and log and log.settings.get("episodes") == settings.get("episodes"):
             self._resume(state, log, Path(stored["directory"]), settings)
         else:
@@ -189,8 +188,8 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         return Sampling(self._samples, float(temperature), max_tokens, self._seed)
 
     def _prepare(self, view: PolicyView, began_with: Mapping[str, Any]) -> dict[str, Any]:
-        """Choose the problems, and how they are sampled and graded. Returns the settings that say so."""
-        # It loads TRL's trainer, which making a callback should not.
+        """Choose the problems, and how they are sampled and graded. Returns these choices as the log's settings."""
+        # Imported here because it imports TRL's trainer, which constructing a callback should not do.
         from liftrl.train.trl_adapter.episodes import EpisodeSampler
 
         trainer, verifier = self._trainer, self._choose_verifier(view)
@@ -245,11 +244,11 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
             )
             self._say(state, {"late_baseline": text})
         if state.is_world_process_zero:
-            # Not tolerated as later writes are: nothing has been trained yet, and the old files are at stake.
+            # Unlike later writes, a failure here is fatal: no training is lost yet, and old files could be overwritten.
             set_aside(self._directory)
             for name, folder in stored_sets(Path(self._trainer.args.output_dir)).items():
                 if not state.global_step and name not in _set_names(self._trainer):
-                    set_aside(folder)  # The report would pass an earlier run's set off as this one's.
+                    set_aside(folder)  # Otherwise the report would show an earlier run's set as this run's.
             keep_held_out(self._directory, self._problems, self._verifier is not None)
 
     def _resume(self, state: Any, log: DriftLog, source: Path, settings: dict[str, Any]) -> None:
@@ -267,7 +266,7 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
                 "curves with one reading throughout, use `liftrl track`."
             )
             self._say(state, {"new_rules": text})
-        if not self._due(state):  # It was evaluated only because training stopped there.
+        if not self._due(state):  # Any evaluation at this step ran only because training stopped here.
             self._log.drop(state.global_step)
         if state.is_world_process_zero:
             self._log.take_over(self._directory, source)
@@ -280,7 +279,8 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
             own = label_and_score(
                 self._graded(PolicyView.of(self._trainer)),
                 self._sampling.temperature,
-                # Without a baseline's labels there is no drift, and nothing is lost yet by stopping.
+                # Tolerate a judge outage only after the baseline: drift needs its labels, and stopping then loses
+                # nothing.
                 _ThroughOutages(self._labeller) if self._log.rows else self._labeller,
                 state.global_step,
                 self._reward,
@@ -335,7 +335,7 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
 
 
 def _set_names(trainer: Any) -> list[str | None]:
-    """Of the trainer's evaluation sets, in the order that `stored_sets` gives. Two of one name are refused."""
+    """The names of the trainer's evaluation sets, in the order of `stored_sets`. Raises on duplicates."""
     names = [each._name for each in trainer.callback_handler.callbacks if isinstance(each, DriftCallback)]
     if names.count(None) > 1:
         raise InputError(
@@ -347,7 +347,7 @@ def _set_names(trainer: Any) -> list[str | None]:
 
 
 def _is_not_about_a_second_callback(record: logging.LogRecord) -> bool:
-    """transformers warns of two callbacks of one class, which named sets are meant to be."""
+    """Filter out transformers' warning about duplicate callbacks: each named set has its own `DriftCallback`."""
     return f"adding a {DriftCallback}" not in record.getMessage()
 
 
@@ -386,7 +386,7 @@ class _ThroughOutages:
 
 @contextmanager
 def _random_state_kept() -> Iterator[None]:
-    """The sampler looks after torch's. A judge's retries, or a user's behaviour, may draw on these."""
+    """Restore the Python and NumPy RNGs, which a judge's retries or user code may use. The sampler keeps torch's."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         yield

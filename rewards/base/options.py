@@ -7,6 +7,7 @@ import os
 import types
 import typing
 from collections.abc import Collection, Mapping
+from numbers import Real
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -94,8 +95,8 @@ def _as_meant(value: Any, hint: Any) -> Any:
         return {key: _as_meant(item, float) for key, item in value.items()}
     if isinstance(value, str):
         return _WORDS.get(value.lower(), value) if hint is bool else value
-    if isinstance(value, float):  # NumPy's too.
-        return int(value) if hint is int and value.is_integer() else float(value)
+    if isinstance(value, Real) and not isinstance(value, int):  # A float, or any of NumPy's numbers.
+        return int(float(value)) if hint is int and float(value).is_integer() else float(value)
     return os.fspath(value) if hint is str and isinstance(value, os.PathLike) else value
 
 

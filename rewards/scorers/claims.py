@@ -2,13 +2,13 @@
 
 import heapq
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from liftrl.rewards.scorers.nli import Inference, NliModel, Pair
 
-# The model reads each fact against this many claims, and the last one about it, however long the trace is.
+# The NLI model compares each fact with this many closest claims, plus the last claim about it.
 CLOSEST = 2
 # A claim is about a fact if it opens with the fact's first content word, and has this share of them all. Small NLI
 # models take "clothes are made of fabric" to contradict "dunes are made of sand", so no other claim may contradict.
@@ -23,16 +23,17 @@ RIVALS = 2
 _JOINING = ("and", "or", "maybe", "perhaps", "possibly", "probably")
 _MAX_CHARACTERS = 800
 
-# Small NLI models read past these. So they are given the bare claim, and their answer is turned round.
+# Small NLI models miss denials such as "it is false that". So strip the denial, and invert the model's answer.
 _FALSE = r"(?:(?:is|was|['’]s) (?:false|untrue|wrong|incorrect|a myth|not (?:true|right|correct|the case))|isn't true)"
 _DENIAL = re.compile(
     rf"^.{{0,24}}?\bit ?{_FALSE} that |(?:^.{{0,12}}?|\W{{1,3}}(?:but )?)\b(?:which|that|this) ?{_FALSE}\W{{0,3}}\Z",
     re.I,
 )
 _WORD = re.compile(r"[^\W_]+")
+_WORD_OR_NUMBER = re.compile(r"(?<!\w)-?\d+(?:[.,]\d+)*(?!\w)|[^\W_]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ies|es|(?<!s)s|e|y)\Z")
 _STEM = 6
-# Grammar, and the words in which a trace talks about its own reasoning.
+# Function words, and words that a trace uses to talk about its own reasoning.
 _NO_CONTENT = frozenset(
     """a about all also an and any are as at be because been being both but by can cannot could d did do does doesn
     don each for from had has have he her here him his how i if in into is isn it its just ll m may me might more most
@@ -128,7 +129,7 @@ def by_inference(cases: Sequence[Case], model: NliModel) -> list[list[Evidence]]
     pairs = [(claim, fact) for closest in near for fact, claims in closest.items() for claim in claims]
     found = model(_pair(claim, fact) for claim, fact in pairs if plain(claim.text) != plain(fact))
     found |= {_pair(claim, fact): Inference(1.0, 0.0) for claim, fact in pairs if plain(claim.text) == plain(fact)}
-    # A real contradiction holds both ways round, and many of the model's false ones do not.
+    # A real contradiction also holds with premise and hypothesis swapped. Many false positives do not.
     suspects = [
         _pair(claim, fact)
         for claim, fact in pairs
@@ -137,47 +138,58 @@ def by_inference(cases: Sequence[Case], model: NliModel) -> list[list[Evidence]]
     back = model(pair[::-1] for pair in suspects)
     contrary = {pair for pair in suspects if back[pair[::-1]].contradiction >= CONTRADICTED_FROM}
     stated = [pair for claim, fact in pairs if found[pair := _pair(claim, fact)].entailment >= STATED_FROM]
-    found |= dict.fromkeys(_undecided(stated, model), Inference(0.0, 1.0))  # No slip, but its words earn nothing.
-    return [_evidence(case, closest, found, contrary) for case, closest in zip(cases, near, strict=True)]
+    rivals = _entailed_rivals(stated, model)
+    return [_evidence(case, closest, found, contrary, rivals) for case, closest in zip(cases, near, strict=True)]
 
 
-def _undecided(pairs: Iterable[Pair], model: NliModel) -> set[Pair]:
-    """The pairs whose claim also entails something that contradicts the fact, and so states neither.
+def _entailed_rivals(pairs: Iterable[Pair], model: NliModel) -> dict[Pair, list[str]]:
+    """For each claim and fact, the versions of the fact that contradict it and that the claim entails too.
 
     A small model takes "spider legs four six eight ten" to say that a spider has eight legs, and also that it has six.
     """
-    rivals = [(claim, fact, rival) for claim, fact in pairs for rival in _rivals(claim, fact)]
-    found = model((claim, rival) for claim, _, rival in rivals)
-    rivals = [(claim, fact, rival) for claim, fact, rival in rivals if found[claim, rival].entailment >= STATED_FROM]
-    found = model((fact, rival) for _, fact, rival in rivals)
-    return {(claim, fact) for claim, fact, rival in rivals if found[fact, rival].contradiction >= CONTRADICTED_FROM}
+    rivals = {pair: _rivals(*pair) for pair in pairs}
+    found = model((claim, rival) for (claim, _), own in rivals.items() for rival in own)
+    rivals = {pair: [r for r in own if found[pair[0], r].entailment >= STATED_FROM] for pair, own in rivals.items()}
+    found = model((fact, rival) for (_, fact), own in rivals.items() for rival in own)
+    return {
+        pair: [r for r in own if found[pair[1], r].contradiction >= CONTRADICTED_FROM] for pair, own in rivals.items()
+    }
 
 
-def _rivals(claim: str, fact: str) -> Iterator[str]:
-    """The fact, with one of its words swapped for another that the claim lists beside it, with no grammar between.
+def _rivals(claim: str, fact: str) -> list[str]:
+    """The fact, with one of its words swapped for another that the claim lists next to it, with no grammar between.
 
-    >>> list(_rivals("In June it is 6 or 8.", "It is 8."))
-    ['It is 6.']
+    >>> _rivals("In June x is one or -8.5 or 8.5.", "x is 8.5.")
+    ['x is -8.5.', 'x is one.']
     """
-    words = [(word, stems_of(word)) for word in _WORD.findall(claim) if word.casefold() not in _JOINING]
+
+    def stem(word: str) -> str:
+        return word if word[-1].isdigit() or word == "one" else "".join(stems_of(word))
+
+    words = [(word, stem(word)) for word in _WORD_OR_NUMBER.findall(claim) if word.casefold() not in _JOINING]
     lists = [list(run) for content, run in groupby(words, lambda word: bool(word[1])) if content]
-    known = content_words(fact)
-    for match in _WORD.finditer(fact):
-        stem = stems_of(match[0])
-        near = [
+    known, rivals = {stem(match[0]): match for match in _WORD_OR_NUMBER.finditer(fact)}, []
+    subject = next(filter(None, known), "")  # It stays: the model takes a swap with its verb for a contradiction.
+    for wanted, match in known.items():
+        near = sorted(
             (abs(there - here), other)
             for listed in lists
             for here, (_, own) in enumerate(listed)
-            if own == stem
+            if own == wanted != subject
             for there, (other, its) in enumerate(listed)
-            if known.isdisjoint(its)
-        ]
-        for _, other in sorted(near)[:RIVALS]:
-            yield f"{fact[: match.start()]}{other}{fact[match.end() :]}"
+            if its not in known
+        )
+        others = list(dict.fromkeys(other for _, other in near))[:RIVALS]
+        rivals += [f"{fact[: match.start()]}{other}{fact[match.end() :]}" for other in others]
+    return rivals
 
 
 def _evidence(
-    case: Case, near: Mapping[str, list[Claim]], found: Mapping[Pair, Inference], contrary: set[Pair]
+    case: Case,
+    near: Mapping[str, list[Claim]],
+    found: Mapping[Pair, Inference],
+    contrary: set[Pair],
+    rivals: Mapping[Pair, list[str]],
 ) -> list[Evidence]:
     entailing = {
         fact: [claim for claim in claims if found[_pair(claim, fact)].entailment >= STATED_FROM]
@@ -185,13 +197,17 @@ def _evidence(
     }
     # "The sun rises" seems to contradict "the sun sets", but not where both are facts.
     sound = {claim for claims in entailing.values() for claim in claims}
-    used = frozenset().union(*(claim.words for claim in case.claims if not claim.denied))
+    true = set(map(content_words, case.facts))
     evidence = []
     for fact, claims in near.items():
-        asserted = {claim: found[_pair(claim, fact)] for claim in claims if not claim.denied}
+        # A claim that lists alternatives states none of them.
+        left_out = {claim for claim in claims if set(map(content_words, rivals.get(_pair(claim, fact), ()))) - true}
+        left_out |= {claim for claim in case.claims if claim.denied}
+        asserted = {claim: found[_pair(claim, fact)] for claim in claims if claim not in left_out}
+        used = frozenset().union(*(claim.words for claim in case.claims if claim not in left_out))
         against = [claim for claim in asserted if claim not in sound and _pair(claim, fact) in contrary]
         against += _about((claim for claim in entailing[fact] if claim.denied), fact)
-        stating = [claim for claim in entailing[fact] if not claim.denied]
+        stating = [claim for claim in entailing[fact] if claim not in left_out]
         evidence.append(Evidence(_support(fact, asserted, used), stating, against))
     return evidence
 

@@ -145,6 +145,7 @@ def test_denying_a_fact_is_a_slip_and_denying_a_falsehood_is_not(real, denial):
     [
         ("A spider has eight legs.", "spider legs four six eight ten", "Spiders have eight long legs."),
         ("A spider has eight legs.", "A spider has six or eight legs.", "Spiders have eight legs, but ants have six."),
+        ("A spider has eight legs.", "four six eight ten legs spider", "A spider walks on eight legs."),
         ("Cows eat grass.", "cows eat meat fish grass", "Cows mostly eat fresh grass."),
         ("Grass is green.", "grass red green blue yellow", "Healthy grass is green."),
     ],
@@ -153,6 +154,13 @@ def test_a_step_that_lists_alternatives_states_no_fact(real, fact, listed, state
     guess, statement = real([item(listed, [fact]), item(stated, [fact])])
     assert guess.values == [None] and guess.score < 0.1
     assert statement.values == [1] and statement.score > 0.9
+
+
+def test_two_facts_in_one_step_are_no_alternatives_and_denying_a_list_is_still_a_slip(real):
+    both = item("The sun rises and sets.", ["The sun rises.", "The sun sets."])
+    fact = "A spider has eight legs."
+    joined, denied = real([both, item(f"{fact} It is not true that a spider has six or eight legs.", [fact])])
+    assert joined.score > 0.9 and denied.score == 0
 
 
 def test_question_marks_do_not_make_stray_steps_free(scorer):
@@ -213,10 +221,11 @@ def test_a_long_trace_costs_a_few_pairs_and_the_cache_is_bounded(agreeable, monk
     scorer = References(agreeable)
     long = item(" ".join(f"Ada's boss and Ben's city are number {n}." for n in range(4000)))
     assert scorer([long, long])[:1] == scorer([long])
-    assert len(asked) <= 6 * len(FACTS)
+    once = len(asked)
+    assert once <= 6 * len(FACTS)
     monkeypatch.setattr(nli, "CACHED_PAIRS", 2)
     assert scorer([long]) == scorer([long])
-    assert len(asked) <= 6 * len(FACTS) + 4
+    assert once < len(asked) <= 3 * once
 
 
 @pytest.mark.slow
