@@ -47,7 +47,7 @@ class Timed(TrainerCallback):
         self.seconds["The step"].append(time.process_time() - self.start)
         for name, reward in self.rewards.items():
             start = time.process_time()
-            reward(**self.batch, trainer_state=self.states[name])
+            reward.step({**self.batch, "trainer_state": self.states[name]}, None)
             self.seconds[name].append(time.process_time() - start)
 
 
