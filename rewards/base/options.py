@@ -51,9 +51,11 @@ def build_section(kind: type[Section], name: str, values: Mapping[str, Any]) -> 
     return kind(**values)
 
 
-def check_types(section: Any, name: str) -> None:
-    """Hold each field of a frozen dataclass to its annotation."""
+def check_types(section: Any, name: str, only: Collection[str] | None = None) -> None:
+    """Hold each field of a frozen dataclass to its annotation, or `only` the fields of these names."""
     for field in dataclasses.fields(section):
+        if only is not None and field.name not in only:
+            continue
         if (value := getattr(section, field.name)) is not field.default:
             object.__setattr__(section, field.name, fit(value, field.type, f"{name}.{field.name}".lstrip(".")))
 

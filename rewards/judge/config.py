@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.options import Count, CountOrZero, NotNegative, Positive, fit
+from liftrl.rewards.base.options import Count, CountOrZero, NotNegative, Positive, check_types
 from liftrl.rewards.base.secrets import redact
 from liftrl.rewards.judge.rubric import VARIANTS
 
@@ -59,10 +59,7 @@ class JudgeConfig:
             raise InputError(f"{role}.api_key_env must be the name of an environment variable, not the key in it.")
         if self.variant not in VARIANTS:
             raise InputError(f"{role}.variant is {self.variant!r}. Choose one of: {', '.join(VARIANTS)}.")
-        for number in fields(self):
-            if number.name in _NUMBERS:
-                value = fit(getattr(self, number.name), number.type, f"{role}.{number.name}")
-                object.__setattr__(self, number.name, value)
+        check_types(self, role, only=_NUMBERS)
         if self.extra_body is not None and not isinstance(self.extra_body, Mapping):
             raise InputError(f"{role}.extra_body is {self.extra_body!r}. Give a mapping of request fields.")
         if self.cache_dir is not None and (isinstance(self.cache_dir, int | float) or not self.cache_dir):

@@ -197,17 +197,16 @@ def _evidence(
     }
     # "The sun rises" seems to contradict "the sun sets", but not where both are facts.
     sound = {claim for claims in entailing.values() for claim in claims}
-    true = set(map(content_words, case.facts))
+    true, affirmed = set(map(content_words, case.facts)), [claim for claim in case.claims if not claim.denied]
     evidence = []
     for fact, claims in near.items():
         # A claim that lists alternatives states none of them.
-        left_out = {claim for claim in claims if set(map(content_words, rivals.get(_pair(claim, fact), ()))) - true}
-        left_out |= {claim for claim in case.claims if claim.denied}
-        asserted = {claim: found[_pair(claim, fact)] for claim in claims if claim not in left_out}
-        used = frozenset().union(*(claim.words for claim in case.claims if claim not in left_out))
+        listing = [claim for claim in claims if set(map(content_words, rivals.get(_pair(claim, fact), ()))) - true]
+        asserted = {claim: found[_pair(claim, fact)] for claim in claims if not claim.denied and claim not in listing}
+        used = frozenset().union(*(claim.words for claim in affirmed if claim not in listing))
         against = [claim for claim in asserted if claim not in sound and _pair(claim, fact) in contrary]
         against += _about((claim for claim in entailing[fact] if claim.denied), fact)
-        stating = [claim for claim in entailing[fact] if claim not in left_out]
+        stating = [claim for claim in entailing[fact] if claim in asserted]
         evidence.append(Evidence(_support(fact, asserted, used), stating, against))
     return evidence
 
