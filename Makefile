@@ -5,11 +5,11 @@ BIN := .venv/bin
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
 	touch $@
 
 demo: .venv/.installed
-	$(BIN)/liftrl train lab --output_dir runs/lab-$$(date +%Y%m%d-%H%M%S) $(ARGS)
+	$(BIN)/liftrl train demo --output_dir runs/demo-$$(date +%Y%m%d-%H%M%S) $(ARGS)
 
 test: .venv/.installed
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"

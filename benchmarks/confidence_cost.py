@@ -21,7 +21,7 @@ from trl import GRPOConfig
 
 from liftrl.rewards import LiftReward
 from liftrl.train import LiftGRPOTrainer, Reconsider
-from liftrl.train.trl_adapter.overrides import quick_head_on_cpu
+from liftrl.train.trl_adapter.cpu import quick_on_cpu
 
 RULES = ("sampled", "regression")
 
@@ -53,7 +53,7 @@ def main():
     adapter = (
         LoraConfig(r=config["lora_r"], target_modules=config["lora_target_modules"]) if config.get("use_peft") else None
     )
-    with tempfile.TemporaryDirectory() as folder, quick_head_on_cpu():
+    with tempfile.TemporaryDirectory() as folder:
         quiet = {"save_strategy": "no", "report_to": "none", "disable_tqdm": True, "activation_checkpointing": False}
         fixed = {
             "learning_rate": 0.0,
@@ -71,7 +71,8 @@ def main():
         )
         trainer.add_callback(turns := TakeTurns(trainer))
         trainer.remove_callback(PrinterCallback)
-        trainer.train()
+        with quick_on_cpu(trainer.model):
+            trainer.train()
     peer, ours = (turns.seconds[rule] for rule in RULES)
     ratios = [one / other for one, other in zip(ours, peer, strict=True)]
     print("| `sampled`, seconds | `regression`, seconds | Ratio | Range by step |\n" + "| --- " * 4 + "|")

@@ -24,7 +24,7 @@ from liftrl.rewards.files.problems import read_problems
 from liftrl.rewards.scorers.prm.local import _Skywork
 from liftrl.train import SYSTEM_PROMPT, LiftGRPOTrainer
 from liftrl.train.prompts import with_system_prompt
-from liftrl.train.trl_adapter.overrides import quick_head_on_cpu
+from liftrl.train.trl_adapter.cpu import quick_on_cpu
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SHAPE = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
@@ -66,7 +66,7 @@ def main():
     args = parser.parse_args()
     rows = read_problems(str(args.data / "problems_strategyqa.jsonl"))[:50]
     rows = [{**row, "prompt": with_system_prompt(row["prompt"], SYSTEM_PROMPT)} for row in rows]
-    with tempfile.TemporaryDirectory() as folder, quick_head_on_cpu():
+    with tempfile.TemporaryDirectory() as folder:
         timed = Timed(
             {
                 "`equations`": LiftReward(),
@@ -90,7 +90,8 @@ def main():
             callbacks=[timed],
         )
         trainer.remove_callback(PrinterCallback)
-        trainer.train()
+        with quick_on_cpu(trainer.model):
+            trainer.train()
     step = sum(timed.seconds["The step"][1:])
     print("| | CPU-seconds a batch | Share of the step |\n" + "| --- " * 3 + "|")
     for name, (_, *seconds) in timed.seconds.items():

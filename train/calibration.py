@@ -30,28 +30,29 @@ class ConfidenceTarget:
 
     spelling: Spelling
     right: bool
-    weight: float
 
 
-def targets(scored: ScoredRollout, ids: Sequence[int], speller: Speller, weight: float) -> list[ConfidenceTarget]:
+def targets(scored: ScoredRollout, ids: Sequence[int], speller: Speller) -> list[ConfidenceTarget]:
     """One target for each pass that states a confidence."""
     passes = () if scored.reward is None else scored.passes
     spelled = ((speller.spell(one.read, ids), bool(one.verdict.correct)) for one in passes)
-    return [ConfidenceTarget(spelling, right, weight) for spelling, right in spelled if spelling]
+    return [ConfidenceTarget(spelling, right) for spelling, right in spelled if spelling]
 
 
 def candidate_tokens(rows: Sequence[Sequence[ConfidenceTarget]], width: int) -> torch.Tensor:
     """For each place of each completion, the tokens that could have stated its confidence, padded with −1."""
     choices = [(b, choice) for b, row in enumerate(rows) for target in row for choice in target.spelling.choices]
-    tokens_BTK = np.full((len(rows), width, max(len(choice.tokens) for _, choice in choices)), -1)
+    tokens_BTK = np.full((len(rows), width, max((len(choice.tokens) for _, choice in choices), default=0)), -1)
     for b, choice in choices:
         tokens_BTK[b, choice.position, : len(choice.tokens)] = choice.tokens
     return torch.from_numpy(tokens_BTK)
 
 
 def confidence_loss(rows: Sequence[Sequence[ConfidenceTarget]], logprobs_BTK: torch.Tensor) -> torch.Tensor:
-    """The loss summed over targets, from the logprobs of `candidate_tokens`. It does not depend on trace length."""
+    """The loss summed over targets, from the logprobs of `candidate_tokens`."""
     flat = [(b, target) for b, row in enumerate(rows) for target in row]
+    if not flat:
+        return logprobs_BTK.new_zeros(())
     depth = max(len(target.spelling.choices) for _, target in flat)
     grid = max(len(target.spelling.values_G) for _, target in flat)
     positions_LD, leads_LDG = np.zeros((len(flat), depth), dtype=np.int64), np.full((len(flat), depth, grid), -1)
@@ -73,8 +74,7 @@ def confidence_loss(rows: Sequence[Sequence[ConfidenceTarget]], logprobs_BTK: to
     shares_LG = (logprobs_LG + _within_branches(grid_LG, leads, logprobs_LG.detach())).softmax(1)
     mean_L = (shares_LG * grid_LG.nan_to_num()).sum(1)
     error_L = mean_L - on_device([target.right for _, target in flat])
-    loss_L = _MEAN_WEIGHT * error_L**2 - (bell(grid_LG, mean_L.detach()) * logprobs_LG).sum(1)
-    return (on_device([target.weight for _, target in flat]) * loss_L).sum()
+    return (_MEAN_WEIGHT * error_L**2 - (bell(grid_LG, mean_L.detach()) * logprobs_LG).sum(1)).sum()
 
 
 def _within_branches(values_LG: torch.Tensor, leads_LDG: torch.Tensor, logprobs_LG: torch.Tensor) -> torch.Tensor:

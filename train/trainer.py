@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.migrations import migrate_credit
 from liftrl.rewards.scoring.adapter import bound
 from liftrl.rewards.scoring.config import RewardConfig
 from liftrl.rewards.scoring.reward import LiftReward
@@ -26,8 +27,7 @@ from liftrl.train.trl_adapter.overrides import BridgedGRPOTrainer, Signal, profi
 from liftrl.train.trl_adapter.wandb_callback import make_failures_harmless
 
 _STATE = "liftrl.credit"
-# Defaults for format-1 checkpoints.
-_FIRST_RULES = {"confidence_rule": "sampled", "step_credit": False}
+_RATIO_PER_WEIGHT = 10.0
 
 
 class LiftGRPOTrainer(BridgedGRPOTrainer):
@@ -78,7 +78,8 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
         rewards_NF, index = self._score(call_rewards)
         if self.scored is None or index is None or self.args.multi_objective_aggregation != "sum_then_normalize":
             return rewards_NF, None
-        batch = replace(self.scored, config=self._rules(self.scored.config))
+        config, balanced = self._rules(self.scored.config)
+        batch = replace(self.scored, config=config)
         weights_F = self.reward_weights.double().numpy()
         others_NF = np.delete(rewards_NF.double().cpu().numpy() * weights_F, index, axis=1)
         others_N = np.where(np.isnan(others_NF).all(axis=1), np.nan, np.nansum(others_NF, axis=1))
@@ -86,13 +87,14 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
         credited = advantages(batch, weight, others_N, self.args.scale_rewards, rng)
         self._log_credit(batch.rollouts, credited)
 
-        taught = batch.config.rule == "regression"
-        strength = taught * weight * batch.config.calibration_weight * batch.config.confidence_loss_weight
+        taught = batch.config.rule == "regression" and weight > 0
+        strength = taught * batch.config.calibration_weight * batch.config.confidence_loss_weight
+        self.balance.ratio, self.balance.fixed = _RATIO_PER_WEIGHT * strength, 0.0 if balanced else weight * strength
         return rewards_NF, [
             Signal(
                 advantage.tokens_T,
                 _mean_advantage(scored, advantage.tokens_T),
-                calibration.targets(scored, ids, self._speller, strength) if strength else (),
+                calibration.targets(scored, ids, self._speller) if strength else (),
             )
             for scored, ids, advantage in zip(batch.rollouts, completions, credited, strict=True)
         ]
@@ -144,19 +146,23 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
             )
         return None
 
-    def _rules(self, config: RewardConfig) -> RewardConfig:
-        """`config` with the `confidence_rule` and `step_credit` that the run started with, so a resume keeps them."""
+    def _rules(self, config: RewardConfig) -> tuple[RewardConfig, bool]:
+        """What the run started with, and so keeps on a resume.
+
+        That is `config` with its `confidence_rule` and `step_credit`, and whether the confidence loss is balanced.
+        """
         if config.variant in WITHOUT_SCORES:
-            return config
+            return config, True
         asked = {"confidence_rule": config.rule, "step_credit": config.step_credit}
-        stored = stored_state(self.state, _STATE) or (_FIRST_RULES if self.state.global_step else asked)
+        stored = stored_state(self.state, _STATE)
+        stored = migrate_credit(stored) if stored or self.state.global_step else {**asked, "balanced": True}
         rules: dict[str, Any] = {name: stored[name] for name in asked}
         if self.view.training:
-            store_state(self.state, _STATE, rules)
+            store_state(self.state, _STATE, {**rules, "balanced": stored["balanced"]})
         if rules != asked:
             began = " and ".join(f"{name}={value!r}" for name, value in rules.items())
             warnings.warn(f"This run began with {began}, and keeps them. A new run takes the reward's.", stacklevel=2)
-        return replace(config, **rules)
+        return replace(config, **rules), stored["balanced"]
 
     def _log_credit(self, batch: Sequence[ScoredRollout], credited: Sequence[Advantage]) -> None:
         """The parts of each completion's credit, as columns of the completions table."""

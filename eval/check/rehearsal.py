@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import logging
 import math
-import os
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -18,6 +17,7 @@ from transformers import PrinterCallback, TrainerCallback
 from trl import GRPOConfig
 
 from liftrl.eval.check.result import Example, Gate
+from liftrl.eval.check.rounding import rounding_warning
 from liftrl.rewards.judge import Judge
 from liftrl.rewards.scoring.health import LEAST_GROUPS, Health, seen_groups
 from liftrl.rewards.scoring.reward import LiftReward
@@ -27,10 +27,12 @@ from liftrl.rewards.scoring.settings import refuse_rounded_updates
 from liftrl.train.config.load import RunConfig, process_count
 from liftrl.train.run.assemble import build_trainer, grpo_arguments
 from liftrl.train.run.problems import Row
+from liftrl.train.run.progress import quiet_libraries
 from liftrl.train.run.start_model import warmed_up
 from liftrl.train.sampling.codec import Codec
 from liftrl.train.trainer import LiftGRPOTrainer
-from liftrl.train.trl_adapter.overrides import quick_head_on_cpu
+from liftrl.train.trl_adapter.cpu import quick_on_cpu
+from liftrl.train.trl_adapter.vllm_sampler import TrainerVLLMSampler
 
 logger = logging.getLogger(__name__)
 
@@ -99,7 +101,7 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
     def __init__(
         self, config: RunConfig, codec: Codec, problems: Sequence[Row], scratch: Path, groups: int | None
     ) -> None:
-        os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+        quiet_libraries()
         self.config, self._hurries = config, groups is None
         self._began: list[float] = []
         self._timed: list[float] = []  # The length of each step that was taken in full.
@@ -124,11 +126,11 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
         trainer.remove_callback(PrinterCallback)
         trainer.reward_funcs[0].first_steps.watching = False  # The check says the same, from more groups.
         trainer.reward_funcs[0].samples_groups = False  # A critic's lift, and its cost once it has weight.
-        with quick_head_on_cpu() if args.device.type == "cpu" else nullcontext():
+        with quick_on_cpu(trainer.model) if args.device.type == "cpu" else nullcontext():
             trainer.train()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        refuse_rounded_updates(self._trainer, self.config.grpo.get("learning_rate", GRPOConfig.learning_rate))
+        refuse_rounded_updates(self._trainer, _learning_rate(self.config))
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._began.append(time.monotonic())
@@ -178,6 +180,13 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
             logged("second_pass_tokens") / fmean(tokens for tokens, _ in rows),
         )
 
+    def rounding_warning(self, config: RunConfig) -> str | None:
+        """Whether vLLM would round away the update at this config's learning rate. A collective."""
+        sampler = self._trainer.view.sampler()
+        if not isinstance(sampler, TrainerVLLMSampler):
+            return None
+        return rounding_warning(self._trainer.model, _learning_rate(config), self.steps, sampler.dtype)
+
     def examples(self) -> list[Example]:
         """The first right rollout and the first that is not, where there are such."""
         rollouts = [scored for batch in self._trainer.batches for scored in batch.scored.rollouts]
@@ -215,6 +224,10 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
             given = asyncio.run(given) if inspect.iscoroutine(given) else given
             others.append(view.gather([math.nan if value is None else float(value) for value in given])[0])
         return _Batch(batch.arguments, scored, others)
+
+
+def _learning_rate(config: RunConfig) -> float:
+    return float(config.grpo.get("learning_rate", GRPOConfig.learning_rate))
 
 
 def _judge(config: RunConfig) -> Judge | None:

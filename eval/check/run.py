@@ -82,7 +82,8 @@ def _check(configs: Mapping[str, RunConfig], sampled: str, groups: int | None, t
         arm = judge_reward(
             each.health, each.weights, each.others, bool(grpo.get("mask_truncated_completions")), each.circular
         )
-        arms[name] = replace(arm, warnings=[*filter(None, [beta_warning(configs[name])]), *arm.warnings])
+        settings = beta_warning(configs[name]), rehearsal.rounding_warning(configs[name])
+        arms[name] = replace(arm, warnings=[*filter(None, settings), *arm.warnings])
 
     health, gate, steps = scored[sampled].health, rehearsal.gate(), rehearsal.steps
     drift_rollouts = (math.ceil(steps / config.drift.every) + 1) * len(evaluated) * config.drift.samples

@@ -42,6 +42,21 @@ _MEASURES = {
     "entropy": "entropy (nats)",
     "gap": "amplification-lift gap",
 }
+_PLAINLY = (
+    ("accuracy", ".0%", "Right answers went from {before} to {now}."),
+    (
+        "confidence_auroc",
+        ".0%",
+        "A right answer states a higher confidence than a wrong one {now} of the time, against {before} at the start. "
+        "Chance is 50%.",
+    ),
+    (
+        "brier_skill",
+        "z.2f",
+        "Brier skill, which scores the stated confidence, went from {before} to {now}. Always stating the average "
+        "accuracy would score 0, and knowing every verdict 1.",
+    ),
+)
 
 
 def before_after_text(rows: Sequence[Row], name: str | None = None) -> str:
@@ -65,9 +80,27 @@ def before_after_text(rows: Sequence[Row], name: str | None = None) -> str:
     return paragraphs(table(lines), *map(wrap, filter(None, notes)))
 
 
+def plain_summary(rows: Sequence[Row]) -> str:
+    """The main figures of a run's first and last evaluations, in words that need no glossary."""
+    first, last = rows[0], rows[-1]
+    lines = [
+        text.format(before=show(first[key], style), now=show(last[key], style))
+        for key, style, text in _PLAINLY
+        if first.get(key) is not None and last.get(key) is not None
+    ]
+    low, high = last.get("gap_ci") or (0, 0)
+    if last.get("clear_lifts") and (high < 0 or low > 0):
+        grew = "more" if high < 0 else "less"
+        lines.append(f"Behaviours that go with right answers gained {grew} than the others (gap {last['gap']:+.2f}).")
+    title = f"In short, on {last['prompts']:,} held-out problems, from step {first['step']} to step {last['step']}:"
+    return "\n".join([title, *(wrap(f"- {line}", indent="  ") for line in lines)]) if lines else ""
+
+
 def closing_text(directory: Path) -> str:
-    """`before_after_text` of each of a run's evaluation sets."""
-    return paragraphs(*(before_after_text(read_drift(folder), name) for name, folder in stored_sets(directory).items()))
+    """`before_after_text` of each of a run's evaluation sets, and then the held-out set's `plain_summary`."""
+    sets = {name: read_drift(folder) for name, folder in stored_sets(directory).items()}
+    tables = (before_after_text(rows, name) for name, rows in sets.items())
+    return paragraphs(*tables, plain_summary(sets[None]) if None in sets else "")
 
 
 def drift_text(temperature: float, rows: Sequence[Row], name: str | None = None) -> str:

@@ -25,6 +25,11 @@ def migrate_run(record: Mapping[str, Any]) -> dict[str, Any]:
     return {**record, "config": with_defaults(config, kept), KEPT_DEFAULTS: kept} if kept else dict(record)
 
 
+def migrate_credit(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A checkpoint's credit rules. Format 1 stored none, and format 2 gave the confidence loss a fixed weight."""
+    return {"confidence_rule": "sampled", "step_credit": False, "balanced": False, **stored}
+
+
 def with_defaults(config: Mapping[str, Any], defaults: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """A config in which these defaults fill what it leaves open."""
     filled = dict(config)

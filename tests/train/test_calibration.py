@@ -33,7 +33,7 @@ def taught(name, endings, answers=None):
     ]
     batch, ids = scored_group(LiftReward(), texts, tokens)
     speller = Speller(tokens)
-    return [targets(scored, row, speller, 1.0) for scored, row in zip(batch.rollouts, ids, strict=True)], ids
+    return [targets(scored, row, speller) for scored, row in zip(batch.rollouts, ids, strict=True)], ids
 
 
 @pytest.mark.parametrize("name", TOKENIZERS)

@@ -7,37 +7,17 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 from datasets import Dataset
+from gradients import SCRIPT, trained_gradient
 from scripted import CUE, END, PROBLEM, attempt, scripted
 from tiny import tiny_args, tiny_model_dir, tiny_trainer
-from transformers import AutoModelForCausalLM, TrainerCallback
+from transformers import AutoModelForCausalLM
 from trl import GRPOTrainer
 
 from liftrl.rewards import InputError, LiftReward
 from liftrl.train import LiftGRPOTrainer
 
-SCRIPT = [
-    (attempt(89, 0.9), None),
-    (attempt(1, 0.7), attempt(89, 0.6, thinking="I am not sure. " * 40)),
-    (attempt(1, 0.2), None),
-    (attempt(89), None),
-]
 Y = [1, 0, 0, 1]
 CALIBRATION = [0.796 * score for score in (0.99, 0.51, 0.96, 0)]
-
-
-class Gradients(TrainerCallback):
-    def on_pre_optimizer_step(self, args, state, control, model=None, **_):
-        self.flat = torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
-
-
-def trained_gradient(folder, trainer_class, args=None, **arguments):
-    seen = Gradients()
-    settings = {"max_steps": 1, "per_device_train_batch_size": 4, "max_grad_norm": 0, **(args or {})}
-    arguments.setdefault("rollout_func", scripted(SCRIPT))
-    arguments.setdefault("reward_funcs", LiftReward(confidence_rule="sampled"))
-    trainer = tiny_trainer(folder, trainer_class, settings, [PROBLEM], callbacks=[seen], **arguments)
-    trainer.train()
-    return trainer.processing_class, seen.flat
 
 
 def hand_gradient(tokenizer, rows):
@@ -173,28 +153,14 @@ def test_sequence_level_ratios_are_refused_because_they_average_the_credit(tmp_p
         tiny_trainer(tmp_path, LiftGRPOTrainer, {"importance_sampling_level": "sequence"})
 
 
-def confidence_gradient(folder, thinking="", args=None, **arguments):
-    """In a group where all are right and all state a confidence, every advantage is 0."""
-    script = [(attempt(89, tenths / 10, thinking), None) for tenths in (1, 3, 5, 9)]
-    hook = scripted(script)
-    return trained_gradient(folder, LiftGRPOTrainer, args, rollout_func=hook, reward_funcs=LiftReward(), **arguments)[1]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("loss_type", ["dapo", "grpo", "dr_grpo"])
-def test_the_confidences_gradient_does_not_shrink_with_the_traces_length(tmp_path, loss_type):
-    args = {"loss_type": loss_type, "max_completion_length": 600}
-    short, long = (confidence_gradient(tmp_path, "I am not sure. " * tokens, args).norm() for tokens in (25, 485))
-    assert long > 0.7 * short > 0
-
-
 @pytest.mark.slow
 def test_the_confidence_loss_is_the_same_in_micro_batches_and_with_short_rows_apart(tmp_path):
+    second_step = {"max_steps": 2, "learning_rate": 0.0}  # The first step finds its balance as it goes.
     whole, parts = (
         trained_gradient(
             tmp_path,
             LiftGRPOTrainer,
-            {"per_device_train_batch_size": size, "gradient_accumulation_steps": 4 // size},
+            {"per_device_train_batch_size": size, "gradient_accumulation_steps": 4 // size, **second_step},
             reward_funcs=LiftReward(confidence_loss_weight=1),
         )[1]
         for size in (4, 1)

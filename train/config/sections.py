@@ -59,14 +59,17 @@ class GeneratorConfig:
         count: How many problems to make.
         seed: Of the problems.
         unanswerable: For `arithmetic`: the share of problems that lack a number.
+        slips: For `arithmetic`: the share of the warm-up's worked traces that get the product wrong.
         shortcuts: For `facts`: the share of the warm-up's traces that say "Clearly I know this one." and guess.
         second_looks: For `facts`: the share of the warm-up's traces that have a cue, after which no fact is false.
-        difficulty: For `rush_hour`: `easy`, `medium` or `hard`.
+        difficulty: `easy`, `medium` or `hard`. For `rush_hour`, the one kind of puzzle to make. For `arithmetic`, a mix
+            of the first two, three or all four of its levels.
     """
 
     count: Count = 2000
     seed: int = 0
     unanswerable: Share = 0.0
+    slips: Share = 0.0
     shortcuts: Share = 0.0
     second_looks: Share = 0.0
     difficulty: Literal["easy", "medium", "hard"] | None = None
@@ -83,6 +86,8 @@ class WarmupConfig:
         steps: 0 skips the warm-up.
         batch_size, learning_rate, seed: The warm-up's own.
         template: Text with `{answer}`, `{confidence}` and perhaps `{solution}`, to teach in place of the tags.
+        own_working: Teach the start model's own working even where a row has a `solution`. Terse solutions can make a
+            capable model worse.
         max_tokens: Of the start model's own replies, where they are sampled. By default `max_completion_length`.
     """
 
@@ -91,10 +96,13 @@ class WarmupConfig:
     learning_rate: Positive = 2e-4
     seed: int = 0
     template: str | None = None
+    own_working: bool = False
     max_tokens: Count | None = None
 
     def __post_init__(self) -> None:
         check_types(self, "warmup")
+        wanted = "false beside warmup.template, which is filled with the gold answer"
+        require(not (self.own_working and self.template), "warmup.own_working", self.own_working, wanted)
         for part in ("{answer}", "{confidence}"):
             require(
                 self.template is None or part in self.template,

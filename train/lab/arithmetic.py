@@ -21,6 +21,7 @@ PHRASES = (PLAN, GIVENS, GOAL, HEDGE, CHECK, OTHER_WAY, CORRECTION, MISSING, GUE
 
 # The ranges of a and b in a*b+c, at each difficulty.
 _LEVELS = (((2, 9), (2, 9)), ((11, 29), (2, 9)), ((11, 99), (11, 99)), ((101, 999), (11, 99)))
+_LEVELS_IN = {"easy": 2, "medium": 3, "hard": 4, None: 4}  # How many levels each `difficulty` mixes.
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,11 @@ class _Sum:
         return is_held_out((min(self.a, self.b), max(self.a, self.b), 0 if self.missing else self.c))
 
 
-def arithmetic_problem(seed: int, index: int, held_out: bool = False, unanswerable: float = 0.0) -> dict[str, Any]:
+def arithmetic_problem(
+    seed: int, index: int, held_out: bool = False, unanswerable: float = 0.0, difficulty: str | None = None
+) -> dict[str, Any]:
     """Problem `index`, a pure function of the arguments. `unanswerable` is the share that lack a number."""
-    problem = _draw(random.Random(f"problem {seed} {index} {held_out}"), index, held_out, unanswerable)
+    problem = _draw(random.Random(f"problem {seed} {index} {held_out}"), index, held_out, unanswerable, difficulty)
     product, total = problem.a * problem.b, problem.a * problem.b + problem.c
     row = {
         "problem_id": problem.prompt.removeprefix(QUESTION).removesuffix("?"),
@@ -54,25 +57,31 @@ def arithmetic_problem(seed: int, index: int, held_out: bool = False, unanswerab
     return {**row, "unanswerable": problem.missing} if unanswerable else row
 
 
-def arithmetic_demo(seed: int, index: int, unanswerable: float = 0.0) -> Demo:
-    """A worked training problem. Its behaviours and its confidence are drawn at random, and tell nothing."""
+def arithmetic_demo(
+    seed: int, index: int, unanswerable: float = 0.0, difficulty: str | None = None, slips: float = 0.0
+) -> Demo:
+    """A worked training problem. Its behaviours and its confidence are drawn at random, and tell nothing.
+
+    `slips` is the share of worked first passes that get the product wrong, and so the answer too.
+    """
     rng = random.Random(f"demo {seed} {index}")
-    problem = _draw(rng, index, False, unanswerable)
+    problem = _draw(rng, index, False, unanswerable, difficulty)
     kind = rng.random()
     if kind < 0.12:
         # A bad habit that any reward can train away, so that accuracy has room to rise in a few hundred steps.
         guess = _slip(problem.a * problem.b + problem.c, rng)
         return Demo(problem.prompt, f"<think>{GUESS}{_ending(guess, rng)}")
     if kind < 0.92:
-        return Demo(problem.prompt, f"<think>{_worked(problem, rng)}")
+        product = _slip(problem.a * problem.b, rng) if slips and rng.random() < slips else None
+        return Demo(problem.prompt, f"<think>{_worked(problem, rng, product)}")
     # A reply to the cue. The first pass is often wrong, or the reply would learn to copy it.
     wrong = rng.random() < 0.6
     first = _worked(problem, rng, _slip(problem.a * problem.b, rng) if wrong else None)
     return Demo(problem.prompt, f"<think>{first}", reply=f" {_worked(problem, rng)}", learn_first=not wrong)
 
 
-def _draw(rng: random.Random, index: int, held_out: bool, unanswerable: float) -> _Sum:
-    level = index % len(_LEVELS)
+def _draw(rng: random.Random, index: int, held_out: bool, unanswerable: float, difficulty: str | None) -> _Sum:
+    level = index % _LEVELS_IN[difficulty]
     missing = rng.random() < unanswerable
     while True:
         a, b = (rng.randint(*bounds) for bounds in _LEVELS[level])

@@ -34,8 +34,12 @@ def _split(problem: Callable[[GeneratorConfig, int, bool], Row], **others: Any) 
 
 _GENERATORS = {
     "generated:arithmetic": _split(
-        lambda made, index, held_out: arithmetic.arithmetic_problem(made.seed, index, held_out, made.unanswerable),
-        demo=lambda made, seed, index: arithmetic.arithmetic_demo(seed, index, made.unanswerable),
+        lambda made, index, held_out: arithmetic.arithmetic_problem(
+            made.seed, index, held_out, made.unanswerable, made.difficulty
+        ),
+        demo=lambda made, seed, index: arithmetic.arithmetic_demo(
+            seed, index, made.unanswerable, made.difficulty, made.slips
+        ),
     ),
     "generated:facts": _split(
         lambda made, index, held_out: facts.facts_problem(made.seed, index, held_out),

@@ -1,7 +1,6 @@
 """Taking a run from its start model, or its last checkpoint, to a saved model."""
 
 import logging
-import os
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -10,7 +9,6 @@ from typing import Any
 
 import torch
 from transformers import PrinterCallback, ProgressCallback
-from transformers.utils.logging import disable_progress_bar
 
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.stored_files import (
@@ -27,10 +25,10 @@ from liftrl.train.run.assemble import build_trainer, grpo_arguments
 from liftrl.train.run.checkpoints import is_last, why_no_weights
 from liftrl.train.run.folder import RunFolder
 from liftrl.train.run.problems import Row
-from liftrl.train.run.progress import BriefProgress, TrainLog
+from liftrl.train.run.progress import BriefProgress, TrainLog, quiet_libraries
 from liftrl.train.run.start_model import keep_copy, warmed_up
 from liftrl.train.sampling.codec import Codec
-from liftrl.train.trl_adapter.overrides import quick_head_on_cpu
+from liftrl.train.trl_adapter.cpu import quick_on_cpu
 from liftrl.train.trl_adapter.sharding import load_shards
 
 logger = logging.getLogger(__name__)
@@ -57,7 +55,7 @@ def fine_tune(
     callbacks: Sequence[Any],
 ) -> None:
     """Train or resume, and save the model in the run's `final` folder."""
-    os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+    quiet_libraries()
     if "wandb" in (config.grpo["report_to"] or ()) or config.grpo["report_to"] == "all":
         _start_wandb(config, folder)
     # Resumed from its last step, the trainer would take one more.
@@ -82,13 +80,12 @@ def fine_tune(
     if trainer.pop_callback(ProgressCallback):
         trainer.add_callback(BriefProgress())
     trainer.remove_callback(PrinterCallback)
-    disable_progress_bar()  # transformers draws a bar for each checkpoint, on top of ours.
     if folder.checkpoint:
         logger.info("Resuming from %s.", folder.checkpoint)
     if folder.checkpoint and trained:
         load_shards(trainer, folder.checkpoint)
     else:
-        with quick_head_on_cpu() if args.device.type == "cpu" else nullcontext():
+        with quick_on_cpu(trainer.model) if args.device.type == "cpu" else nullcontext():
             trainer.train(resume_from_checkpoint=str(folder.checkpoint) if folder.checkpoint else None)
     _finish(folder, lambda path: trainer.save_model(str(path)))
 

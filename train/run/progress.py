@@ -1,10 +1,13 @@
 """What `liftrl train` shows and keeps of the trainer's logs."""
 
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import ProgressCallback, TrainerCallback
+from transformers.utils.logging import disable_progress_bar
 
 from liftrl.rewards.base.atomic import write_jsonl
 from liftrl.rewards.base.stored_files import TRAIN_LOG_FILE
@@ -19,6 +22,14 @@ _SHOWN = {
     "reconsider/wrong_to_right": "mended",
     "reconsider/right_to_wrong": "broken",
 }
+
+
+def quiet_libraries() -> None:
+    """Turn off other libraries' notices that a user of liftrl can do nothing about."""
+    os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+    disable_progress_bar()  # transformers draws a bar for each model that it loads or saves, on top of ours.
+    if not torch.accelerator.is_available():
+        os.environ.setdefault("DS_ACCELERATOR", "cpu")  # An installed DeepSpeed warns of no GPU, even when unused.
 
 
 class BriefProgress(ProgressCallback):  # type: ignore[misc]

@@ -125,7 +125,8 @@ def _unworked(config: RunConfig, problems: Sequence[Row]) -> list[Row]:
     return [
         row
         for row in problems
-        if not (_has_gold(row, config) and (row.get("unanswerable") or row_working(row, config.tags)))
+        if config.warmup.own_working
+        or not (_has_gold(row, config) and (row.get("unanswerable") or row_working(row, config.tags)))
     ]
 
 
@@ -145,6 +146,8 @@ def _own_working(config: RunConfig, codec: Codec, problems: Sequence[Row], model
     own, cause = sample_working(sampler, codec, rows, wanted, _max_tokens(config), warmup.seed, config.needs_gold)
     if not own and len(rows) < len(problems):
         logger.warning("The warm-up uses only the problems that have a solution: %s.", cause)
+    elif not own and warmup.own_working:
+        raise InputError(f"warmup.own_working is set, but {cause}. Raise warmup.max_tokens, or set it to false.")
     elif not own and cause == NO_WORKING:
         logger.warning("The warm-up teaches bare answers: %s, and the problems have no `solution`.", cause)
     elif not own:

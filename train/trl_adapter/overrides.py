@@ -9,7 +9,6 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-import trl.trainer.utils
 from accelerate.utils import is_peft_model
 from numpy.typing import NDArray
 from trl import GRPOTrainer
@@ -17,6 +16,7 @@ from trl.extras.profiling import ProfilingContext
 
 from liftrl.rewards.parsing.messages import message_text
 from liftrl.rewards.scoring.trainer_view import Tokens
+from liftrl.train.balance import Balance, squared_gradient
 from liftrl.train.calibration import ConfidenceTarget, candidate_tokens, confidence_loss
 from liftrl.train.sampling.context import context_length, limits_within
 from liftrl.train.sampling.transformers_sampler import own_settings_hidden
@@ -26,6 +26,7 @@ from liftrl.train.trl_adapter.version import require_tested_trl
 from liftrl.train.trl_adapter.view import PolicyView
 
 _TARGETS = "liftrl_confidence_targets"
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +43,6 @@ def profiler_inside(guard: Any) -> AbstractContextManager[Any]:
     return patch.object(ProfilingContext, "_log_metrics", guard(ProfilingContext._log_metrics))
 
 
-def quick_head_on_cpu() -> AbstractContextManager[Any]:
-    """While this is open, TRL's loss skips prompts and padding, as it does on a GPU, in tiles that fit a CPU's cache.
-
-    Without it, the output layer takes half of a small model's step. The numbers are the same.
-    """
-    return patch.multiple(trl.trainer.utils, _use_triton=lambda _: True, _CHUNKED_LOGPROB_CHUNK_SIZE=2048)
-
-
 class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
     """`GRPOTrainer` with advantages by token, the confidence loss, exact resumption and whole saved models."""
 
@@ -57,6 +50,7 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         require_tested_trl()
         super().__init__(*args, **kwargs)
         self.view = PolicyView(self, credits_tokens=True)
+        self.balance = Balance()
         if is_peft_model(self.model) and not (self.is_fsdp_enabled or self.is_deepspeed_enabled):
             # TRL casts a quantised model's adapter to bfloat16, where GRPO's small updates are rounded away.
             for name, weight in self.model.named_parameters():
@@ -113,9 +107,9 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         if inputs["advantages"].dim() == 2:
             # TRL trims each micro-batch to its longest completion, but leaves the advantages as they are.
             inputs = {**inputs, "advantages": inputs["advantages"][:, :width]}
-        targets = inputs.get(_TARGETS, ())
-        if not any(targets):
+        if _TARGETS not in inputs or not self.balance.ratio:
             return super()._compute_loss(model, inputs)
+        targets = inputs[_TARGETS]
         if self.beta:
             # Mask the confidence digits: the KL term would pull them back to the reference model, more so in short
             # traces.
@@ -123,12 +117,34 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
             for row, target in ((row, target) for row, own in enumerate(targets) for target in own):
                 mask_BT[row, slice(*target.spelling.digits)] = 0
             inputs = {**inputs, "tool_mask": mask_BT}
-        candidates = _CandidateLogprobs(model, candidate_tokens(targets, width).to(inputs["completion_ids"].device))
+        tokens_BTK = candidate_tokens(targets, width).to(inputs["completion_ids"].device)
+        candidates = _CandidateLogprobs(model, tokens_BTK)
         loss = super()._compute_loss(candidates, inputs)
         steps = self.current_gradient_accumulation_steps if self.model.training else 1
-        return loss + confidence_loss(targets, candidates.logprobs_BTK) / (len(targets) * steps)
+        taught = confidence_loss(targets, candidates.logprobs_BTK) / (len(targets) * steps)
+        if not self.model.training:
+            return loss + self.balance.factor(self.state, 0.0, 0.0, width) * taught
+        # A tied group's advantages are 0 only up to rounding, and its KL term alone is no measure of the policy's pull.
+        credited_BT = inputs["completion_mask"].bool() & (inputs["advantages"].abs() > _ROUNDING)
+        policy = squared_gradient(loss, candidates.sampled_BT, credited_BT)
+        confidence = squared_gradient(taught, candidates.logprobs_BTK, tokens_BTK >= 0)
+        # Every rank must reduce, even one with no confidence to teach: it is a collective.
+        squares = self.accelerator.reduce(torch.stack([policy, confidence]), "sum").tolist()
+        factor = self.balance.factor(self.state, *squares, width)
+        if self.accelerator.sync_gradients:
+            self._metrics["train"]["confidence/loss_factor"].append(factor)
+            if (ratio := self.balance.end_step(self.state)) is not None:
+                self._metrics["train"]["confidence/gradient_ratio"].append(ratio)
+        return loss + factor * taught
 
-    def _get_per_token_logps_and_entropies(
+    def _get_per_token_logps_and_entropies(self, model: Any, *args: Any, **options: Any) -> Any:
+        scored = self._score_by_length(model, *args, **options)
+        if isinstance(model, _CandidateLogprobs):
+            # Not the model's own output: a gradient with respect to that would start FSDP's backward pass.
+            model.sampled_BT = scored[0]
+        return scored
+
+    def _score_by_length(
         self, model: Any, input_ids: Any, attention_mask: Any, logits_to_keep: int, *args: Any, **options: Any
     ) -> Any:
         """Score short and long rows apart: a few reconsidered rows would double the padding of all the others."""
@@ -199,6 +215,7 @@ class _CandidateLogprobs:
         self._tokens_BTK = tokens_BTK
         self._rows, self._width = torch.arange(len(tokens_BTK), device=tokens_BTK.device), tokens_BTK.size(1)
         self.logprobs_BTK = torch.zeros(tokens_BTK.shape, device=tokens_BTK.device)
+        self.sampled_BT = torch.empty(0)  # The sampled tokens' logprobs, as TRL's loss reads them.
 
     def of_rows(self, rows: torch.Tensor, width: int) -> "_CandidateLogprobs":
         """Restrict the next call to these rows and to `width` completion tokens."""
@@ -207,6 +224,8 @@ class _CandidateLogprobs:
 
     def __call__(self, **inputs: Any) -> Any:
         rows, width = self._rows, self._width
+        if not self._tokens_BTK.size(2):
+            return self._model(**inputs)
         prompt_width = inputs["input_ids"].size(1) - width
         tokens_BTK = torch.nn.functional.pad(self._tokens_BTK[rows, :width], (0, 0, prompt_width, 0), value=-1)
         if (support_BTS := inputs.get("support_ids")) is not None:

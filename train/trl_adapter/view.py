@@ -56,7 +56,7 @@ class PolicyView(TrainerView):
         return TransformersSampler(
             trainer.model,
             self.codec,
-            args.per_device_train_batch_size * args.steps_per_generation,
+            max(args.per_device_train_batch_size * args.steps_per_generation, args.per_device_eval_batch_size),
             generation_config=trainer.generation_config,
             unwrap=self._unwrapped,
             device=trainer.accelerator.device,

@@ -47,6 +47,12 @@ class TrainerVLLMSampler:
         self._settings = gather_object([_model_settings(trainer)])[0]
         self.context: int | None = self._settings["max_model_len"]
 
+    @property
+    def dtype(self) -> torch.dtype:
+        """Of the engine's weights."""
+        dtype: torch.dtype = getattr(torch, str(self._settings["dtype"]).removeprefix("torch."))
+        return dtype
+
     def sample(
         self,
         requests: Sequence[Request],
@@ -115,7 +121,8 @@ def _model_settings(trainer: Any) -> dict[str, Any]:
         settings = generation.vllm_client.get_server_info()["model_config"]
     else:
         return {}
-    return {key: settings[key] for key in ("max_model_len", "max_logprobs", "logprobs_mode", "return_sampling_mask")}
+    keys = ("max_model_len", "max_logprobs", "logprobs_mode", "return_sampling_mask", "dtype")
+    return {key: settings[key] for key in keys}
 
 
 def _generate(

@@ -131,6 +131,14 @@ def test_the_cache_follows_the_token_limit_only_where_the_model_is_sampled(taugh
     assert not taught(bare_rows(), learning_rate=0.5, temperature=0.1)
 
 
+def test_the_models_own_working_can_replace_the_solutions(taught):
+    solved = [{**row, "solution": "1+1=2."} for row in bare_rows()]
+    found = taught(solved, warmup={"steps": 4, "own_working": True})
+    assert all(trace.thinking not in ("", "1+1=2.") and trace.answer != "123456" for _, trace in found)
+    with pytest.raises(InputError, match=r"warmup\.own_working is set, but none"):
+        taught(solved, warmup={"steps": 4, "own_working": True, "max_tokens": 1})
+
+
 def test_a_template_still_teaches_the_gold_answer(taught):
     found = taught(bare_rows(), warmup={"steps": 4, "template": "{answer}\nConfidence: {confidence}"})
     assert {trace.answer for _, trace in found} == {"123456"}
