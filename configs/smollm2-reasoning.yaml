@@ -11,8 +11,8 @@ lora_target_modules: all-linear
 # The warm-up teaches the format. Its confidences are drawn at random.
 warmup: {steps: 30, batch_size: 8, learning_rate: 1e-3, template: "{solution}\nAnswer: {answer}\nConfidence: {confidence}"}
 
-max_steps: 80
-learning_rate: 5e-4
+max_steps: 100
+learning_rate: 2e-4
 warmup_steps: 3
 lr_scheduler_type: warmup_stable_decay
 lr_scheduler_kwargs: {num_decay_steps: 30, decay_type: linear}
@@ -21,7 +21,7 @@ per_device_eval_batch_size: 200
 num_generations: 8
 max_completion_length: 44
 logging_steps: 10
-save_steps: 40
+save_steps: 25
 
 reconsider: {mode: off}
-drift: {problems: 200, samples: 4, every: 40}
+drift: {problems: 200, samples: 4, every: 50}

@@ -27,7 +27,7 @@ from liftrl.train.trl_adapter.overrides import BridgedGRPOTrainer, Signal, profi
 from liftrl.train.trl_adapter.wandb_callback import make_failures_harmless
 
 _STATE = "liftrl.credit"
-_RATIO_PER_WEIGHT = 10.0
+_RATIO_PER_WEIGHT = 20.0  # So that the default weights give the confidence 1.6 times the policy's gradient.
 
 
 class LiftGRPOTrainer(BridgedGRPOTrainer):

@@ -17,7 +17,7 @@ from liftrl.train import LiftGRPOTrainer
 from liftrl.train.balance import Balance, squared_gradient
 from liftrl.train.lab.model import lab_model, lab_tokenizer
 
-RATIO = 10 * 0.1 * 0.796
+RATIO = 20 * 0.1 * 0.796
 
 
 def new_state():

@@ -19,9 +19,20 @@ GUESS = "I will just guess. "
 QUESTION = "What is "
 PHRASES = (PLAN, GIVENS, GOAL, HEDGE, CHECK, OTHER_WAY, CORRECTION, MISSING, GUESS, ABSTENTION, QUESTION)
 
-# The ranges of a and b in a*b+c, at each difficulty.
-_LEVELS = (((2, 9), (2, 9)), ((11, 29), (2, 9)), ((11, 99), (11, 99)), ((101, 999), (11, 99)))
-_LEVELS_IN = {"easy": 2, "medium": 3, "hard": 4, None: 4}  # How many levels each `difficulty` mixes.
+_DIGIT, _ADDEND = (2, 9), (2, 49)
+# The ranges of a, b and c in a*b+c, at each level.
+_LEVELS = (
+    (_DIGIT, _DIGIT, _ADDEND),
+    ((11, 29), _DIGIT, _ADDEND),
+    ((11, 99), (11, 99), _ADDEND),
+    ((101, 999), (11, 99), _ADDEND),
+)
+# The levels that each `difficulty` mixes in equal shares.
+_MIXES = {
+    "easy": ((_DIGIT, _DIGIT, _DIGIT), *_LEVELS[:2], ((31, 99), _DIGIT, _ADDEND)),
+    "medium": _LEVELS[:3],
+    "hard": _LEVELS,
+}
 
 
 @dataclass(frozen=True)
@@ -81,11 +92,12 @@ def arithmetic_demo(
 
 
 def _draw(rng: random.Random, index: int, held_out: bool, unanswerable: float, difficulty: str | None) -> _Sum:
-    level = index % _LEVELS_IN[difficulty]
+    levels = _MIXES[difficulty or "hard"]
+    level = index % len(levels)
     missing = rng.random() < unanswerable
     while True:
-        a, b = (rng.randint(*bounds) for bounds in _LEVELS[level])
-        problem = _Sum(a, b, rng.randint(2, 49), level, missing)
+        a, b, c = (rng.randint(*bounds) for bounds in levels[level])
+        problem = _Sum(a, b, c, level, missing)
         if problem.held_out == held_out:
             return problem
 
