@@ -81,7 +81,7 @@ def grade(
     ]
 
 
-def standing(verdicts: Sequence[Verdict]) -> int:
+def counted_pass(verdicts: Sequence[Verdict]) -> int:
     """The index of the attempt that counts: the last one with an answer and a verdict, or else the first."""
     return max(n for n, verdict in enumerate(verdicts) if not n or (verdict.answered and verdict.correct is not None))
 

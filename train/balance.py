@@ -26,9 +26,10 @@ def squared_gradient(loss: torch.Tensor, logprobs: torch.Tensor, real: torch.Ten
     """
     if not loss.requires_grad:
         return loss.new_zeros(())
-    slopes_BTK = torch.atleast_3d(torch.autograd.grad(loss, logprobs, retain_graph=True)[0]).float()
-    gradient_BTK = slopes_BTK - torch.atleast_3d(logprobs.detach()).exp() * slopes_BTK.sum(-1, keepdim=True)
-    return gradient_BTK[torch.atleast_3d(real)].square().sum()
+    shape = (*logprobs.shape[:2], -1)
+    slopes_BTK = torch.autograd.grad(loss, logprobs, retain_graph=True)[0].float().reshape(shape)
+    gradient_BTK = slopes_BTK - logprobs.detach().exp().reshape(shape) * slopes_BTK.sum(-1, keepdim=True)
+    return gradient_BTK[real.reshape(shape)].square().sum()
 
 
 @dataclass

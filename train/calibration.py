@@ -35,7 +35,7 @@ class ConfidenceTarget:
 def targets(scored: ScoredRollout, ids: Sequence[int], speller: Speller) -> list[ConfidenceTarget]:
     """One target for each pass that states a confidence."""
     passes = () if scored.reward is None else scored.passes
-    spelled = ((speller.spell(one.read, ids), bool(one.verdict.correct)) for one in passes)
+    spelled = ((speller.spell(one.parsed, ids), bool(one.verdict.correct)) for one in passes)
     return [ConfidenceTarget(spelling, right) for spelling, right in spelled if spelling]
 
 

@@ -109,12 +109,12 @@ def tally(scored: ScoredRollout) -> list[Tally]:
         # After a rewind, some steps have no tokens to credit: those cut from the first pass, and those that the second
         # pass inherits from it.
         tokens = (
-            [end - start for start, end in _step_tokens(one)] if one.read.ends else [_STEP_TOKENS] * len(one.ranges)
+            [end - start for start, end in _step_tokens(one)] if one.parsed.ends else [_STEP_TOKENS] * len(one.ranges)
         )
         return Tally(
             task=one.total - one.calibration,
             calibration=one.terms.get(CALIBRATION),
-            confidence=one.read.trace.confidence if one.verdict.answered else None,
+            confidence=one.parsed.trace.confidence if one.verdict.answered else None,
             right=bool(one.verdict.correct),
             tokens=tokens,
             values={
@@ -187,7 +187,7 @@ def _step_credit(passes: Sequence[Tally], batch: ScoredBatch, rng: random.Random
 def _step_tokens(one: ScoredPass) -> list[Range]:
     """Each step's tokens. One that straddles two steps belongs to the first."""
     places, covered = [], 0
-    for start, end in map(one.read.tokens_of, one.ranges):
+    for start, end in map(one.parsed.tokens_of, one.ranges):
         places.append((min(max(start, covered), end), end))
         covered = max(covered, end)
     return places
@@ -197,35 +197,35 @@ def spread(scored: ScoredRollout, credits: Sequence[Credit]) -> Floats:
     """An advantage for each token of a completion. A cue and the environment's turns get none."""
     advantages_T = np.zeros(scored.rollout.passes[-1].tokens[1])
     for one, credit in zip(scored.passes, credits, strict=False):
-        read = one.read
-        advantages_T[slice(*read.tokens)] = credit.task
+        parsed = one.parsed
+        advantages_T[slice(*parsed.tokens)] = credit.task
         for (start, end), amount in zip(_step_tokens(one) if credit.steps.any() else (), credit.steps, strict=False):
             advantages_T[start:end] += amount
         if credit.number is not None:
-            _credit_confidence(advantages_T, read, credit, credit.number)
-        for turn in read.episode:
+            _credit_confidence(advantages_T, parsed, credit, credit.number)
+        for turn in parsed.episode:
             advantages_T[slice(*turn.tokens)] *= turn.own
     return advantages_T
 
 
-def _credit_confidence(advantages_T: Floats, read: Pass, credit: Credit, number: float) -> None:
+def _credit_confidence(advantages_T: Floats, parsed: Pass, credit: Credit, number: float) -> None:
     """Tokens that compete for one position need the same baseline, or the policy learns from the gap between baselines.
 
     So the token that opens the confidence statement keeps the task advantage, like the EOS token that it competes with,
     and so does every word in or after the statement. Only the digits, which compete with other digits, lose it.
     """
-    trace, end = read.trace, read.tokens[1]
+    trace, end = parsed.trace, parsed.tokens[1]
     if trace.number_range is None:
-        advantages_T[end - 1 : end] += credit.stated if read.ended else 0.0
+        advantages_T[end - 1 : end] += credit.stated if parsed.ended else 0.0
     elif trace.confidence_range is None:
         # The confidence cannot be parsed: cap these tokens' advantage at 0.
-        start = read.tokens_of((trace.number_range[0], trace.number_range[0] + 1))[0]
-        start = min(start, end - 1) if read.ended else start
+        start = parsed.tokens_of((trace.number_range[0], trace.number_range[0] + 1))[0]
+        start = min(start, end - 1) if parsed.ended else start
         if trace.answer_range is None or trace.number_range[0] < trace.answer_range[1]:
             end = min(start + 1, end)  # Reasoning may follow.
         advantages_T[start:end] = np.minimum(advantages_T[start:end], 0.0) + credit.stated
     else:
-        opener, past = read.tokens_of(trace.confidence_range)
-        advantages_T[slice(*read.digits)] = 0.0
-        advantages_T[slice(*read.tokens_of(trace.number_range))] += number
+        opener, past = parsed.tokens_of(trace.confidence_range)
+        advantages_T[slice(*parsed.digits)] = 0.0
+        advantages_T[slice(*parsed.tokens_of(trace.number_range))] += number
         advantages_T[opener : min(opener + 1, past)] += credit.stated

@@ -39,29 +39,29 @@ class Speller:
         self._decoder = decoder
         self._tokens = functools.lru_cache(4096)(decoder.continuation_tokens)
 
-    def spell(self, read: Pass, ids: Sequence[int]) -> Spelling | None:
+    def spell(self, parsed: Pass, ids: Sequence[int]) -> Spelling | None:
         """The candidate confidences and their tokens. None if the pass states none, or a cue replaced its tokens."""
-        trace = read.trace
+        trace = parsed.trace
         if trace.confidence is None or trace.confidence_range is None or trace.number_range is None:
             return None
         left, right = trace.number_range
-        start, end = read.tokens_of(trace.number_range)
-        offset = read.tokens[0]
-        if start == end or read.ends[end - offset - 1] < right:
+        start, end = parsed.tokens_of(trace.number_range)
+        offset = parsed.tokens[0]
+        if start == end or parsed.ends[end - offset - 1] < right:
             return None
         text = trace.text
         if start > offset and self._decoder.piece([ids[start - 1]]) == " ":
             start -= 1  # Another number's first token might include this space.
         # The number may share its first and last tokens with the text around it.
-        lead = text[int(read.ends[start - offset]) - len(self._decoder.piece([ids[start]])) : left]
-        trail = text[right : int(read.ends[end - offset - 1])]
+        lead = text[int(parsed.ends[start - offset]) - len(self._decoder.piece([ids[start]])) : left]
+        trail = text[right : int(parsed.ends[end - offset - 1])]
         before, after = _context(trace.standard)
         decimals = len(text[left:right].replace(",", ".").partition(".")[2])
         numbers = _numbers(before, after, trace.confidence_scale, min(decimals, 2), "," in text[left:right])
         if len(numbers) < 2:  # An odd scale, such as "1 in 1.5".
             return None
         # The token that follows tells 10 from 100.
-        following = list(ids[end : min(end + 1, read.tokens[1])])
+        following = list(ids[end : min(end + 1, parsed.tokens[1])])
         paths = [self._tokens(lead + number + trail) for number in numbers]
 
         choices, alive = [], list(range(len(paths)))
@@ -73,7 +73,7 @@ class Speller:
                 leads_G[list(options)] = [tokens.index(token) for token in options.values()]
                 choices.append(Choice(start + depth, tokens, leads_G))
             alive = [g for g, token in options.items() if token == sampled]
-        return Spelling(np.array(list(numbers.values())), choices, read.digits)
+        return Spelling(np.array(list(numbers.values())), choices, parsed.digits)
 
 
 def _context(trace: Trace) -> tuple[str, str]:

@@ -14,11 +14,10 @@ from liftrl.eval.ab.folder import Plan, began_in, make_plan, run_directory
 from liftrl.eval.ab.shared import flattened, listed, unshared_settings
 from liftrl.eval.ab.sweep import SweepPoint, sweep_notes, swept_arms
 from liftrl.rewards.base.errors import InputError
-from liftrl.rewards.base.migrations import migrate_run
+from liftrl.rewards.base.migrations import migrate_arm
 from liftrl.rewards.base.plugins import loaded_plugins
 from liftrl.train.config.files import merge, parse_overrides, read_yaml, recipes
 from liftrl.train.config.load import load_config, prompts_per_batch
-from liftrl.train.reconsider.config import FIXED_GATE_KEYS
 
 KEYS = ("base", "arms", "sweep", "control", "compare", "seeds", "launcher", "parallel", "output_dir")
 PLACEHOLDERS = ("config", "python", "arm", "seed", "slot")
@@ -119,7 +118,7 @@ def _build(given: dict[str, Any], source: Path, overrides: dict[str, Any]) -> Ab
             own = {"seed": seed, "output_dir": str(directory), "run_name": f"{arm}-seed-{seed}"}
             values = merge(merge(base, _with_plugins_beside(changes, source.parent)), own)
             if version < _STRICT_FROM:
-                values = _as_begun(values, (overrides, changes), of_recipe, version)
+                values = migrate_arm(values, (overrides, changes), of_recipe, version)
             try:
                 config = load_config(values)
                 if not launcher:  # Only the run itself knows how many processes a launcher starts.
@@ -165,21 +164,6 @@ def _faults(
                 "differently. Set it in the base."
             )
             yield f"arms {arm} and {control} differ in {listed(unshared)}", fix
-
-
-def _as_begun(
-    values: dict[str, Any], layers: Sequence[Mapping[str, Any]], recipe: bool, version: int
-) -> dict[str, Any]:
-    """A run's settings in a test that an earlier release began, whose later runs must be like its first.
-
-    Recipes then spelled out `mode: auto`, and a flag or an arm that placed the gate turned that into `entropy`.
-    """
-    mode = flattened(values).get("reconsider.mode") or ("auto" if recipe else "entropy")
-    for layer in (layer.get("reconsider") or {} for layer in layers):
-        placed = mode == "auto" and any(layer.get(key) is not None for key in FIXED_GATE_KEYS)
-        mode = layer.get("mode") or ("entropy" if placed else mode)
-    record = {"format_version": version, "config": merge(values, {"reconsider": {"mode": mode}})}
-    return dict(migrate_run(record)["config"])
 
 
 def _with_one_warmup(base: dict[str, Any], arms: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

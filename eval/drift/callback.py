@@ -314,16 +314,16 @@ class DriftCallback(TrainerCallback):  # type: ignore[misc]
         for batch in self._episodes.batches(rows, *astuple(sampling)):
             problems = [self._problems[each.problem] for each in batch]
             attempts = [
-                each.read.attempt(problem.gold, each.row, each.completion, each.environment)
+                each.parsed.attempt(problem.gold, each.row, each.completion, each.environment)
                 for each, problem in zip(batch, problems, strict=True)
             ]
             verdicts = grade(attempts, self._verifier, view.codec, **arguments)
             for each, verdict in zip(batch, verdicts, strict=True):
-                graded.append((each.problem, each.sample, each.row["prompt"], each.read, verdict))
+                graded.append((each.problem, each.sample, each.row["prompt"], each.parsed, verdict))
         everyone = sorted(gather_object(graded), key=lambda each: each[:2])
         return [
-            Graded(replace(self._problems[index], prompt=prompt), sample, read, verdict)
-            for index, sample, prompt, read, verdict in everyone
+            Graded(replace(self._problems[index], prompt=prompt), sample, parsed, verdict)
+            for index, sample, prompt, parsed, verdict in everyone
             if index in share
         ]
 

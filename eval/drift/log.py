@@ -1,9 +1,7 @@
 """A run's evaluations so far, and the files that keep them: `drift.jsonl`, `traces/` and `drift_settings.json`."""
 
-import base64
 import itertools
 import logging
-import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +10,6 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-import orjson
 
 from liftrl.eval.drift.warnings import GIVE_UP_CONFIDENCE, GIVE_UP_LENGTH, drift_warnings
 from liftrl.eval.runs.false_steps import false_steps, found_by
@@ -32,6 +29,7 @@ from liftrl.eval.stats.table import Indices
 from liftrl.eval.summary import summarize
 from liftrl.rewards.base.atomic import atomic_open, write_json, write_jsonl
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.migrations import unpack_drift
 from liftrl.rewards.base.stored_files import DRIFT_FILE, DRIFT_FOLDER, DRIFT_SETTINGS_FILE, TRACES_FOLDER
 from liftrl.rewards.records import FORMAT_VERSION, STANDARD_TAGS
 from liftrl.rewards.rules.reasoning import reasoning_words
@@ -71,8 +69,8 @@ class DriftLog:
     def from_checkpoint(cls, checkpoint: Path, name: str | None = None) -> "DriftLog | None":
         """A set's evaluations in a checkpoint, or None if it was saved without that set's `DriftCallback`."""
         stored = read_trainer_state(checkpoint).get("stateful_callbacks", {}).get(state_key(name), {})
-        if "baseline" in stored:  # Format 1 packed them into the trainer's state.
-            rows, baseline = (orjson.loads(zlib.decompress(base64.b64decode(stored[k]))) for k in ("rows", "baseline"))
+        if packed := unpack_drift(stored):
+            rows, baseline = packed
             return cls(stored["settings"], rows, [EvaluatedSample.from_json(row) for row in baseline])
         if cause := why_own_files_incomplete(checkpoint):
             raise InputError(f"Cannot resume from {checkpoint}: {cause}. Restore the file, or use an earlier one.")
@@ -98,9 +96,9 @@ class DriftLog:
         self,
         traces: list[EvaluatedSample],
         log_history: Sequence[Mapping[str, Any]] = (),
-        standing: Mapping[str, str] | None = None,
+        ongoing: Mapping[str, str] | None = None,
     ) -> tuple[dict[str, Any], dict[str, str]]:
-        """Summarise one evaluation. Returns its row, and its warnings by kind, the `standing` ones included."""
+        """Summarise one evaluation. Returns its row, and its warnings by kind, the `ongoing` ones included."""
         step = traces[0].step
         self.baseline = self.baseline or traces
         table = trace_table(traces)
@@ -121,7 +119,7 @@ class DriftLog:
             "judge_sample": self.settings.get("judge_sample"),
             "give_up_rate": _give_up_rate(traces, self.baseline),
         }
-        warnings = {**(standing or {}), **drift_warnings(self.rows[0] if self.rows else row, row, log_history)}
+        warnings = {**(ongoing or {}), **drift_warnings(self.rows[0] if self.rows else row, row, log_history)}
         row["warnings"] = list(warnings.values())
         self.rows = sorted([*self.rows, row], key=lambda each: each["step"])
         self._unsaved[step] = traces

@@ -74,7 +74,9 @@ def on_set(name: str | None, finding: Finding) -> Finding:
 def estimate(record: Row, key: str, style: str = SCORE) -> Cell:
     """`record[key]` over `record[key + "_ci"]`, marked if the record lists it under `too_few` or `corrected`."""
     star = "*" * (key in record.get("too_few", ())) + CORRECTED * is_corrected(record, key)
-    return Cell(show(record.get(key), style) + star, show_interval(record.get(f"{key}_ci"), style))
+    interval = record.get(f"{key}_ci") or ()
+    # A change from the baseline is 0 by definition at the baseline itself.
+    return Cell(show(record.get(key), style) + star, show_interval(interval, style) if any(interval) else "")
 
 
 def figures_table(

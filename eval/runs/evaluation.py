@@ -70,7 +70,7 @@ class Graded:
 
     problem: Problem
     sample: int
-    read: Pass
+    parsed: Pass
     verdict: Verdict
     entropy: float | None = None
 
@@ -195,7 +195,7 @@ def label_and_score(
     """
     if not graded:
         return []
-    problems, traces = [each.problem for each in graded], [each.read.trace for each in graded]
+    problems, traces = [each.problem for each in graded], [each.parsed.trace for each in graded]
     images = [problem.images for problem in problems] if any(problem.images for problem in problems) else None
     correct = [each.verdict.correct for each in graded]
     labels = (RuleLabeller() if judge_sample else labeller).label(traces, correct, images)
@@ -211,12 +211,12 @@ def label_and_score(
             answer=None if problem.gold.answer is None else str(problem.gold.answer),
             unanswerable=problem.gold.unanswerable,
             entropy=each.entropy,
-            tokens=sum(len(range(*turn.tokens)) for turn in each.read.turns if turn.own),
+            tokens=sum(len(range(*turn.tokens)) for turn in each.parsed.turns if turn.own),
             annotation=_annotation(trace, each.verdict.correct, found),
             reward=scored.to_json() if scored and scored.terms else None,
             tags=trace.tags,
             finished=each.verdict.answered if each.verdict.value is not None or each.verdict.correct is None else None,
-            turns=[{"role": "assistant" if t.own else "tool", "content": t.text} for t in each.read.episode] or None,
+            turns=[{"role": "assistant" if t.own else "tool", "content": t.text} for t in each.parsed.episode] or None,
         )
         for each, problem, trace, found, scored in zip(graded, problems, traces, labels, paid, strict=True)
     ]
@@ -236,7 +236,7 @@ def label_and_score(
 
 def _paid(graded: Sequence[Graded], reward: "LiftReward") -> Sequence[ScoredPass | None]:
     """The reward's terms for each sample. Calls no judge, critic or policy, and does not update the online weights."""
-    batch = [Sampled(Rollout(each.read), each.problem.gold, each.problem.row) for each in graded]
+    batch = [Sampled(Rollout(each.parsed), each.problem.gold, each.problem.row) for each in graded]
     verdicts, groups = [[each.verdict] for each in graded], Groups([each.problem.id for each in graded])
     scored = score(batch, verdicts, groups, reward.scorers, reward.learned, by_step=False, skip_models=True)
     return [each.first for each in scored.rollouts]

@@ -9,7 +9,7 @@ from typing import Literal
 from liftrl.eval.runs.evaluation import Problem, Sampling
 from liftrl.eval.runs.second_pass import reconsider
 from liftrl.eval.study.statistics import Arm
-from liftrl.rewards.grading import Verifier, grade, standing
+from liftrl.rewards.grading import Verifier, counted_pass, grade
 from liftrl.rewards.records import Verdict
 from liftrl.rewards.scoring.rollout import Pass
 from liftrl.train.reconsider.gate import mean_entropy
@@ -53,7 +53,7 @@ class StudiedSample:
     def correct_after(self, arm: int) -> bool | None:
         """A second pass that gives no answer leaves the first one's standing."""
         both = self.first, self.seconds[arm]
-        return both[standing([Verdict(each.correct, answered=each.answered) for each in both])].correct
+        return both[counted_pass([Verdict(each.correct, answered=each.answered) for each in both])].correct
 
 
 def sample_passes(

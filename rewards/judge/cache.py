@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from liftrl.rewards.base.atomic import write_json
+from liftrl.rewards.base.migrations import is_stale_reply
 from liftrl.rewards.base.secrets import without_secrets
 from liftrl.rewards.records import FORMAT_VERSION
 
@@ -37,9 +38,7 @@ class ReplyCache:
         """The stored reply. A missing or damaged entry is None, and is asked for again."""
         try:
             entry = orjson.loads(path.read_bytes())
-            # Before format 3, a self-hosted server's reply may have had a repetition penalty or a truncated prompt.
-            stale = entry["format_version"] < 3 and not self._base_url.startswith("https:")
-            return None if stale else entry["reply"]
+            return None if is_stale_reply(entry, self._base_url) else entry["reply"]
         except (OSError, orjson.JSONDecodeError, KeyError, TypeError):
             return None
 

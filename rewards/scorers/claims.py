@@ -57,7 +57,7 @@ class Claim(NamedTuple):
     last: int
 
 
-class Evidence(NamedTuple):
+class FactEvidence(NamedTuple):
     """What a trace says of one fact."""
 
     support: float  # From 0 to 1.
@@ -104,7 +104,7 @@ def claims_of(steps: Sequence[str]) -> list[Claim]:
     return list(claims.values())
 
 
-def by_exact_match(case: Case) -> list[Evidence]:
+def by_exact_match(case: Case) -> list[FactEvidence]:
     """A claim states the fact that it equals, and contradicts one from which only its last word differs."""
     facts = {plain(fact) for fact in case.facts}
     claims = {plain(claim.text): claim for claim in case.claims if not claim.denied}
@@ -114,7 +114,7 @@ def by_exact_match(case: Case) -> list[Evidence]:
             others.setdefault(opening, []).append(claim)
     stating = [[claims[key]] if (key := plain(fact)) in claims else [] for fact in case.facts]
     return [
-        Evidence(float(bool(stated)), stated, others.get(_opening(fact), []))
+        FactEvidence(float(bool(stated)), stated, others.get(_opening(fact), []))
         for fact, stated in zip(case.facts, stating, strict=True)
     ]
 
@@ -123,7 +123,7 @@ def _opening(text: str) -> str:
     return "".join(text.casefold().rstrip(".! \t\n").split()[:-1])
 
 
-def by_inference(cases: Sequence[Case], model: NliModel) -> list[list[Evidence]]:
+def by_inference(cases: Sequence[Case], model: NliModel) -> list[list[FactEvidence]]:
     """The evidence for each fact of each case, from a few rounds of the model over the whole batch."""
     near = [{fact: _closest(case.claims, fact) for fact in case.facts} for case in cases]
     pairs = [(claim, fact) for closest in near for fact, claims in closest.items() for claim in claims]
@@ -162,13 +162,9 @@ def _rivals(claim: str, fact: str) -> list[str]:
     >>> _rivals("In June x is one or -8.5 or 8.5.", "x is 8.5.")
     ['x is -8.5.', 'x is one.']
     """
-
-    def stem(word: str) -> str:
-        return word if word[-1].isdigit() or word == "one" else "".join(stems_of(word))
-
-    words = [(word, stem(word)) for word in _WORD_OR_NUMBER.findall(claim) if word.casefold() not in _JOINING]
+    words = [(word, _term(word)) for word in _WORD_OR_NUMBER.findall(claim) if word.casefold() not in _JOINING]
     lists = [list(run) for content, run in groupby(words, lambda word: bool(word[1])) if content]
-    known, rivals = {stem(match[0]): match for match in _WORD_OR_NUMBER.finditer(fact)}, []
+    known, rivals = {_term(match[0]): match for match in _WORD_OR_NUMBER.finditer(fact)}, []
     subject = next(filter(None, known), "")  # It stays: the model takes a swap with its verb for a contradiction.
     for wanted, match in known.items():
         near = sorted(
@@ -184,30 +180,39 @@ def _rivals(claim: str, fact: str) -> list[str]:
     return rivals
 
 
+def _term(word: str) -> str:
+    """A number as it is written, with its sign and decimals, or a word's stem. Empty for a word without content."""
+    return word if word[-1].isdigit() or word == "one" else "".join(stems_of(word))
+
+
+def _terms(text: str) -> frozenset[str]:
+    return frozenset(filter(None, map(_term, _WORD_OR_NUMBER.findall(text))))
+
+
 def _evidence(
     case: Case,
     near: Mapping[str, list[Claim]],
     found: Mapping[Pair, Inference],
     contrary: set[Pair],
     rivals: Mapping[Pair, list[str]],
-) -> list[Evidence]:
+) -> list[FactEvidence]:
     entailing = {
         fact: [claim for claim in claims if found[_pair(claim, fact)].entailment >= STATED_FROM]
         for fact, claims in near.items()
     }
     # "The sun rises" seems to contradict "the sun sets", but not where both are facts.
     sound = {claim for claims in entailing.values() for claim in claims}
-    true, affirmed = set(map(content_words, case.facts)), [claim for claim in case.claims if not claim.denied]
+    true, affirmed = set(map(_terms, case.facts)), [claim for claim in case.claims if not claim.denied]
     evidence = []
     for fact, claims in near.items():
         # A claim that lists alternatives states none of them.
-        listing = [claim for claim in claims if set(map(content_words, rivals.get(_pair(claim, fact), ()))) - true]
+        listing = [claim for claim in claims if set(map(_terms, rivals.get(_pair(claim, fact), ()))) - true]
         asserted = {claim: found[_pair(claim, fact)] for claim in claims if not claim.denied and claim not in listing}
         used = frozenset().union(*(claim.words for claim in affirmed if claim not in listing))
         against = [claim for claim in asserted if claim not in sound and _pair(claim, fact) in contrary]
         against += _about((claim for claim in entailing[fact] if claim.denied), fact)
         stating = [claim for claim in entailing[fact] if claim in asserted]
-        evidence.append(Evidence(_support(fact, asserted, used), stating, against))
+        evidence.append(FactEvidence(_support(fact, asserted, used), stating, against))
     return evidence
 
 

@@ -23,7 +23,10 @@ def answer_probabilities(policy: Policy, probes: Sequence[Probe], batch_size: in
 
     batches = [probes[start : start + batch_size] for start in range(0, len(probes), batch_size)]
     # A sharded model gathers its layers in every forward pass, so all ranks must make equally many.
-    rounds, depth = policy.agree(len(batches)), policy.agree(max((len(each.pieces) for each in probes), default=0))
+    rounds, depth = (
+        policy.max_over_ranks(len(batches)),
+        policy.max_over_ranks(max((len(each.pieces) for each in probes), default=0)),
+    )
     filler = [Probe([[policy.decoder.pad_id]], [policy.decoder.pad_id] * 2, 1)]
     model, was_training, found = policy.model, policy.model.training, []
     model.eval()

@@ -68,7 +68,7 @@ class Policy:
     model: Any
     decoder: Decoder
     device: Any
-    agree: Callable[[int], int] = int  # Returns the maximum of its argument over all ranks.
+    max_over_ranks: Callable[[int], int] = int
     sharded: bool = False  # Its weights lie across ranks, so a forward pass is a collective.
 
 

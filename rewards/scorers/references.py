@@ -7,7 +7,7 @@ from typing import Any
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.options import fit, require
 from liftrl.rewards.rules.reading import sentence_ranges
-from liftrl.rewards.scorers.claims import Case, Evidence, by_exact_match, by_inference, claims_of, plain, stems_of
+from liftrl.rewards.scorers.claims import Case, FactEvidence, by_exact_match, by_inference, claims_of, plain, stems_of
 from liftrl.rewards.scorers.nli import NliModel
 from liftrl.rewards.scorers.protocol import Checked, Item
 
@@ -77,7 +77,7 @@ def _sentences(text: str) -> list[str]:
     return [text[start:end] for start, end in sentence_ranges(text, 0, len(text))]
 
 
-def _checked(item: Item, case: Case, evidence: Sequence[Evidence]) -> Checked:
+def _checked(item: Item, case: Case, evidence: Sequence[FactEvidence]) -> Checked:
     """score = coverage × (1 − share of the facts that stay contradicted) × focus."""
     values: list[float | None] = [None] * len(item.ranges)
     if not case.facts:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from liftrl.rewards.grading import standing
+from liftrl.rewards.grading import counted_pass
 from liftrl.rewards.records import Text
 from liftrl.rewards.scoring.adapter import calling_view
 from liftrl.rewards.scoring.arguments import read_arguments
@@ -40,7 +40,9 @@ def correctness_reward(
         if view and view.training:
             send_changes(view.state, groups.gather(changes))
     # A reconsidered completion holds two answers, so take the verdict of the pass that counts.
-    verdicts = [own[-1 if each.rollout.discarded else standing(own)] for each, own in zip(batch, graded, strict=True)]
+    verdicts = [
+        own[-1 if each.rollout.discarded else counted_pass(own)] for each, own in zip(batch, graded, strict=True)
+    ]
     if log_metric and verdicts:
         log_metric("correctness/timeout_rate", sum(verdict.timed_out for verdict in verdicts) / len(verdicts))
         log_metric("correctness/unreadable_gold_rate", sum(v.correct is None for v in verdicts) / len(verdicts))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from liftrl.rewards.base.migrations import migrate_learned
 from liftrl.rewards.scoring.scored import ScoredBatch
 from liftrl.rewards.scoring.scorer_set import ScorerSet
 from liftrl.rewards.scoring.weights import OnlineLift
@@ -21,12 +22,12 @@ class Learned:
     gains_seen: int = 0
     outage: int = 0  # Batches in a row without an answer from the judge's or the critic's server.
     groups_seen: int = 0
-    paper_priors: bool = False  # Start online weights at the paper's lifts. True for checkpoints without this key.
+    paper_priors: bool = False  # Start online weights at the paper's lifts, as an older run did.
 
     @classmethod
     def from_json(cls, state: Mapping[str, Any], scorers: ScorerSet) -> "Learned":
         config, priors, sums = scorers.config, scorers.priors, state.get("sums", {})
-        paper = bool(state) and state.get("paper_priors", True)
+        paper = migrate_learned(state).get("paper_priors", False)
         if paper and config.weights == "online":
             priors = priors | {
                 b: max(PAPER_LIFT[b], 0.0) for b in config.paid if b in PAPER_LIFT.keys() - config.priors

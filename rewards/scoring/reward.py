@@ -121,7 +121,7 @@ class LiftReward:
         (0.0, '6*7=43.', {'knowledge_alignment': 0.0})
         """
         arguments = {"prompts": prompts, "completions": completions, "answer": answer, **columns}
-        scored = self.scored(arguments, calling_view(columns), alone=True)
+        scored = self.scored(arguments, calling_view(columns), group_by_prompt=True)
         send_to_trainer(scored)
         return scored.rollouts
 
@@ -158,21 +158,27 @@ class LiftReward:
         return scored
 
     def scored(
-        self, arguments: Mapping[str, Any], view: TrainerView | None, by_step: bool = True, alone: bool = False
+        self,
+        arguments: Mapping[str, Any],
+        view: TrainerView | None,
+        by_step: bool = True,
+        group_by_prompt: bool = False,
     ) -> ScoredBatch:
         """Grade and score a batch. With `alone`, use no other rank and no policy, so the call is not a collective."""
         filled = [name for name in (self.answer_column, "answer", "solution") if name and _filled(arguments.get(name))]
         verifier = self.verifier(view, filled)
-        batch, groups = read_arguments(arguments, view, self.tags, self.answer_column, verifier is None, alone)
+        batch, groups = read_arguments(
+            arguments, view, self.tags, self.answer_column, verifier is None, group_by_prompt
+        )
         passed_on = {name: arguments[name] for name in _PASSED_ON if arguments.get(name) is not None}
         decoder, loop = (view.codec, view.loop) if view and verifier else (None, None)
         verdicts = grade_rollouts(batch, verifier, decoder, loop=loop, **passed_on)
-        if view and verifier and not alone:
+        if view and verifier and not group_by_prompt:
             view.note_correctness(verifier.name, verifier.right_at)
             if verifier.name == ENVIRONMENT:
                 view.stand_in_for_environment([own[-1].value for own in verdicts], paid=bool(view.weight_of(self)))
-        sample = self.samples_groups and not alone
-        policy = view.policy if view and not alone and self.scorers.needs_policy else None
+        sample = self.samples_groups and not group_by_prompt
+        policy = view.policy if view and not group_by_prompt and self.scorers.needs_policy else None
         scored = score(batch, verdicts, groups, self.scorers, self.learned, policy, by_step=by_step, sample=sample)
         for each in () if verifier else scored.rollouts:
             if each.correct is None:

@@ -78,7 +78,7 @@ def score(
         if passes[0].verdict.correct is not None:
             for n, one in enumerate(passes):
                 paid = _without({**presumed, **one.scores}, lost)
-                terms = reward_terms(config, one.read.trace, each.gold, one.verdict, paid, weights)
+                terms = reward_terms(config, one.parsed.trace, each.gold, one.verdict, paid, weights)
                 scores, values = _without(one.scores, lost), _without(one.values, lost)
                 passes[n] = replace(one, terms=terms, scores=scores, values=values)
             # Subtract the mean gain, so a second pass adds nothing on average and rambling to get one does not pay.
@@ -115,15 +115,15 @@ def _checked(
     places, items = [], []
     for row, (each, passes, group) in enumerate(zip(batch, graded, peers, strict=True)):
         for n, one in enumerate(passes if passes[0].verdict.correct is not None else ()):
-            trace = one.read.trace
+            trace = one.parsed.trace
             ranges = step_ranges(trace) if by_step else ()
             places.append((row, n))
-            items.append(Item(trace, ranges, for_scorers(each.gold), each.row, one.read.turns, group))
+            items.append(Item(trace, ranges, for_scorers(each.gold), each.row, one.parsed.turns, group))
     results = scorers.check(items, policy, skip_models, [unread[row] for row, _ in places])
     checked = [list(passes) for passes in graded]
     for i, ((row, n), item) in enumerate(zip(places, items, strict=True)):
         checked[row][n] = ScoredPass(
-            graded[row][n].read,
+            graded[row][n].parsed,
             graded[row][n].verdict,
             scores={name: s for name, found in results.items() if (s := found[i].score) is not None},
             ranges=item.ranges,
@@ -136,7 +136,7 @@ def _checked(
 
 def _peers(graded: Sequence[Sequence[ScoredPass]], groups: Groups) -> Sequence[tuple[Peer, ...] | None]:
     """For each rollout, the first passes of the others in its group."""
-    grouped = groups.grouped([Peer(passes[0].read.trace, passes[0].verdict.correct) for passes in graded])
+    grouped = groups.grouped([Peer(passes[0].parsed.trace, passes[0].verdict.correct) for passes in graded])
     return groups.own_share([[(*group[:n], *group[n + 1 :]) for n in range(len(group))] for group in grouped])
 
 

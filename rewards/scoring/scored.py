@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from liftrl.rewards.grading import Attempt, standing
+from liftrl.rewards.grading import Attempt, counted_pass
 from liftrl.rewards.records import Gold, Range, Text, Verdict
 from liftrl.rewards.scoring.config import RewardConfig
 from liftrl.rewards.scoring.groups import Groups
@@ -40,7 +40,7 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class ScoredPass:
-    read: Pass
+    parsed: Pass
     verdict: Verdict
     terms: dict[str, float] = field(default_factory=dict)  # They add up to the pass's reward.
     scores: dict[str, float] = field(default_factory=dict)  # Each s_b that could be checked, for wrong answers too.
@@ -59,7 +59,7 @@ class ScoredPass:
 
     @property
     def steps(self) -> list[Step]:
-        text = self.read.trace.text
+        text = self.parsed.trace.text
         return [
             Step(text[start:end], (start, end), {b: v for b, row in self.values.items() if (v := row[i]) is not None})
             for i, (start, end) in enumerate(self.ranges)
@@ -135,5 +135,5 @@ class ScoredBatch:
 def change(rollout: Rollout, verdicts: Sequence[Verdict]) -> int | None:
     """+1 if a second pass fixed the answer, −1 if it broke it, else 0. None without a second pass or a verdict."""
     # A fresh sample always replaces the first attempt. A second pass replaces it only if it gives an answer.
-    earlier, last = verdicts[0].correct, verdicts[-1 if rollout.discarded else standing(verdicts)].correct
+    earlier, last = verdicts[0].correct, verdicts[-1 if rollout.discarded else counted_pass(verdicts)].correct
     return None if len(verdicts) == 1 or earlier is None or last is None else last - earlier

@@ -193,14 +193,14 @@ def test_the_rules_hold_through_the_real_hook(tmp_path, args):
             group = rollouts[row // 4 * 4 :][:4]
             baseline = np.mean([each.correct for each in group])
             for number, one in enumerate(scored.passes):
-                start, end = one.read.tokens
+                start, end = one.parsed.tokens
                 task, baseline = one.verdict.correct - baseline, one.verdict.correct
                 text = codec().decode(ids[start:end])
-                if "</answer>" not in text or one.read.trace.answer is None:
+                if "</answer>" not in text or one.parsed.trace.answer is None:
                     continue
                 fork = next(n for n in range(start, end) if "</answer>" in codec().decode(ids[start : n + 1]))
                 assert advantages_T[start:fork] == pytest.approx(task)
-                stated = one.read.trace.confidence is not None
+                stated = one.parsed.trace.confidence is not None
                 kinds.add((number, stated))
                 assert advantages_T[fork] >= task - 1e-6 if stated else advantages_T[end - 1] <= task + 0.796 * number
     assert kinds == {(0, False), (0, True), (1, False), (1, True)}

@@ -63,7 +63,8 @@ class GeneratorConfig:
         shortcuts: For `facts`: the share of the warm-up's traces that say "Clearly I know this one." and guess.
         second_looks: For `facts`: the share of the warm-up's traces that have a cue, after which no fact is false.
         difficulty: `easy`, `medium` or `hard`. For `rush_hour`, the one kind of puzzle to make. For `arithmetic`, which
-            levels to mix: `b` has one digit under `easy`, and `a` up to two under `medium` or three under `hard`, the default.
+            levels to mix: `b` has one digit under `easy`, and `a` up to two under `medium` or three under `hard`,
+            the default.
     """
 
     count: Count = 2000

@@ -21,10 +21,10 @@ _CLEAR, _PROMISING = 2.0, 1.0  # The margins, in standard errors, at which a bin
 _FIRST_LOOKS, _TRIAL_RATE = 16, 0.2
 
 
-def mean_entropy(read: Pass, sample: Sample, over: Literal["both", "thinking", "answer"] = "both") -> float:
+def mean_entropy(parsed: Pass, sample: Sample, over: Literal["both", "thinking", "answer"] = "both") -> float:
     """A sample's mean token entropy in nats, over the part named by `over`, or all tokens if that part is missing."""
-    characters = {"thinking": read.trace.thinking_range, "answer": read.trace.answer_range}.get(over)
-    return fmean((characters and sample.entropies[slice(*read.tokens_of(characters))]) or sample.entropies)
+    characters = {"thinking": parsed.trace.thinking_range, "answer": parsed.trace.answer_range}.get(over)
+    return fmean((characters and sample.entropies[slice(*parsed.tokens_of(characters))]) or sample.entropies)
 
 
 class Gate:

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 from liftrl.rewards.base.alerts import alert
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.migrations import migrate_gate
 from liftrl.rewards.base.options import build_section
 from liftrl.rewards.records import Text
 from liftrl.rewards.scoring.rollout import ROLLOUT_COLUMN, Pass, Rollout
 from liftrl.rewards.scoring.state import store_state, stored_state, take_changes
 from liftrl.train.reconsider.config import ReconsiderConfig
 from liftrl.train.reconsider.gate import Gate, mean_entropy
-from liftrl.train.reconsider.ledger import BINS, Kind, Look
+from liftrl.train.reconsider.ledger import BINS, Kind, PendingPass
 from liftrl.train.reconsider.styles import Bridge, SecondPass, build_bridge, rewind_bridge
 from liftrl.train.sampling.codec import Codec
 from liftrl.train.sampling.sampler import Request, Sample, Sampler
@@ -35,7 +36,7 @@ class _Draft:
     prompt: Text
     request: Request
     first: Sample
-    read: Pass
+    parsed: Pass
     second: SecondPass | None = None
     discarded: Pass | None = None
 
@@ -103,7 +104,7 @@ class Reconsider:
             _Draft(prompt, request, first, codec.read(request, first.ids, prompt))
             for prompt, request, first in zip(prompts, requests, firsts, strict=True)
         ]
-        entropies, own = view.gather([mean_entropy(r.read, r.first, self.config.entropy_over) for r in rollouts])
+        entropies, own = view.gather([mean_entropy(r.parsed, r.first, self.config.entropy_over) for r in rollouts])
         gate, batches = self._gate(view, entropies)
         # Every rank uses the same seed and all ranks' entropies, so all make the same choices.
         rng = random.Random(f"{view.args.seed} {batches}")
@@ -118,7 +119,9 @@ class Reconsider:
                 costs, _ = view.gather([_cost(*each) for each in zip(firsts, again, rows, strict=True)])
                 looks = enumerate(zip(gate.bins(entropies), kinds, costs, strict=True))
                 gate.ledger.pending = [
-                    Look(row, b, kind, cost.first, cost.again) for row, (b, kind, cost) in looks if kind and cost.again
+                    PendingPass(row, b, kind, cost.first, cost.again)
+                    for row, (b, kind, cost) in looks
+                    if kind and cost.again
                 ]
                 view.count_tokens(sum(cost.dropped for cost in costs))
             store_state(view.state, _STATE, {**gate.to_json(), "batches": batches + 1, "mode": self.config.mode})
@@ -141,8 +144,8 @@ class Reconsider:
         changes = take_changes(view.state) if view.training else {}
         ungraded = changes is None and bool(state.get("ledger", {}).get("pending"))
         if self._mode_is_default:
-            # A resumed run keeps its mode. Checkpoints older than format 3 store none, and used the fixed gate.
-            self.config = replace(self._asked, mode=state.get("mode", "entropy") if state else "auto")
+            # A resumed run keeps its mode.
+            self.config = replace(self._asked, mode=migrate_gate(state).get("mode", "auto"))
         if ungraded and self.config.mode == "auto":
             cause = (
                 "Reconsider's auto gate learns from whether second passes are right, and no reward has said. Add "
@@ -186,8 +189,8 @@ class Reconsider:
         for row, sample in samples.items():
             rollout, (bridge, _) = rollouts[row], plans[row]
             if bridge is None:
-                rollout.discarded, rollout.first = rollout.read, sample
-                rollout.read = codec.read(rollout.request, sample.ids, rollout.prompt)
+                rollout.discarded, rollout.first = rollout.parsed, sample
+                rollout.parsed = codec.read(rollout.request, sample.ids, rollout.prompt)
             # TRL judges truncation by the last token, so a cut-off second pass would mask the first too.
             elif codec.finished(sample.ids) or not view.args.mask_truncated_completions:
                 rollout.second = SecondPass(bridge, sample)
@@ -199,7 +202,7 @@ class Reconsider:
         """The bridge to a second pass and that pass's token limit, or None if there is no room for one."""
         ids, style = rollout.first.ids, self.config.style
         if style == "rewind":
-            bridge = rewind_bridge(codec, rollout.read, rollout.first, cue)
+            bridge = rewind_bridge(codec, rollout.parsed, rollout.first, cue)
         else:
             bridge = build_bridge(codec, rollout.request, ids, cue, style)
         if self.config.max_tokens is not None:
@@ -211,7 +214,9 @@ class Reconsider:
         fits = limit - least - len(bridge.cue_ids)
         if style == "rewind":
             # One token less, for a line break that this cut may need before the cue.
-            bridge = bridge if bridge.kept <= fits else rewind_bridge(codec, rollout.read, rollout.first, cue, fits - 1)
+            bridge = (
+                bridge if bridge.kept <= fits else rewind_bridge(codec, rollout.parsed, rollout.first, cue, fits - 1)
+            )
         # A first pass that ran into the limit can give up its tail; one that ended by itself is never cut.
         elif fits > 1 and not codec.finished(ids):
             bridge = build_bridge(codec, rollout.request, ids[: fits - 1], cue, style)
@@ -275,7 +280,7 @@ def _row(codec: Codec, rollout: _Draft, mask_truncated: bool) -> dict[str, Any]:
     # A first pass is scored as it was sampled, so that r1 does not depend on the gate.
     whole = kept == len(first.ids)
     passes = Rollout(
-        replace(rollout.read, tokens=(0, kept), ended=rollout.read.ended and whole), None, rollout.discarded
+        replace(rollout.parsed, tokens=(0, kept), ended=rollout.parsed.ended and whole), None, rollout.discarded
     )
     if second:
         cue, start = second.bridge.cue_ids, kept + len(second.bridge.cue_ids)

@@ -14,7 +14,7 @@ _HALF_LIFE_BATCHES, _HALF_LIFE_ROLLOUTS, _WINDOW = 50, 4096, 128
 
 
 @dataclass(frozen=True)
-class Look:
+class PendingPass:
     """A second pass whose verdict is still to come."""
 
     row: int  # The index in the batch gathered from all ranks.
@@ -26,7 +26,7 @@ class Look:
 
 @dataclass
 class Account:
-    """Decaying sums over the second passes (`Look`s) of one kind in one bin."""
+    """Decaying sums over the second passes of one kind in one bin."""
 
     looks: float = 0.0
     mended: float = 0.0
@@ -50,7 +50,7 @@ class Account:
         for name in ("looks", "mended", "broken", "first_tokens", "tokens"):
             setattr(self, name, share * getattr(self, name))
 
-    def add(self, look: Look, change: int) -> None:
+    def add(self, look: PendingPass, change: int) -> None:
         self.looks += 1
         self.ever += 1
         self.mended += change > 0
@@ -67,7 +67,7 @@ def _accounts() -> list[Account]:
 class Ledger:
     cue: list[Account] = field(default_factory=_accounts)
     fresh: list[Account] = field(default_factory=_accounts)
-    pending: list[Look] = field(default_factory=list)
+    pending: list[PendingPass] = field(default_factory=list)
 
     def settle(self, changes: Mapping[int, int], batch_size: int) -> None:
         """Add the pending second passes to the sums. `changes` is +1 for each fixed row and −1 for each broken one."""

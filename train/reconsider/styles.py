@@ -77,19 +77,19 @@ def build_bridge(codec: Codec, request: Request, first_ids: Sequence[int], cue: 
     )
 
 
-def rewind_bridge(codec: Codec, read: Pass, first: Sample, cue: str, most: int | None = None) -> Bridge:
+def rewind_bridge(codec: Codec, parsed: Pass, first: Sample, cue: str, most: int | None = None) -> Bridge:
     """A bridge from just before the step with the highest mean entropy, of those that start within `most` tokens.
 
     A trace with no such step is cut at the start of its thinking, or else of its reply.
     """
-    trace, ids = read.trace, first.ids
-    steps = {step[0]: tokens for step in step_ranges(trace) if (tokens := read.tokens_of(step))[0] < tokens[1]}
+    trace, ids = parsed.trace, first.ids
+    steps = {step[0]: tokens for step in step_ranges(trace) if (tokens := parsed.tokens_of(step))[0] < tokens[1]}
     if starts := [start for start, tokens in steps.items() if most is None or tokens[0] <= most]:
         cut = max(starts, key=lambda start: fmean(first.entropies[slice(*steps[start])]))
     else:
         layout = split_thinking(trace.standard.text)
         _, cut = trace.own_range((0, (layout.thinking or (0, 0))[0] or layout.reply_start))
-    kept = min(bisect.bisect_right(read.ends, cut), len(ids) - codec.finished(ids))
+    kept = min(bisect.bisect_right(parsed.ends, cut), len(ids) - codec.finished(ids))
     while kept and all("\ufffd" in codec.piece([token]) for token in ids[kept - 1 : kept + 1]):
         kept -= 1  # A character may take several tokens.
     text = trace.text

@@ -36,7 +36,7 @@ class TransformersSampler:
         filters: Used where there is no `generation_config`.
         unwrap: Gives a model that can generate, where the trainer's is wrapped or sharded.
         device: Where the model computes. By default where its weights are, which under an offload is not there.
-        agree: Where a forward pass is a collective, gives the largest of a number over all ranks.
+        max_over_ranks: Where a forward pass is a collective, gives the largest of a number over all ranks.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class TransformersSampler:
         filters: Filters | None = None,
         unwrap: Callable[[], AbstractContextManager[Any]] | None = None,
         device: torch.device | None = None,
-        agree: Callable[[int], int] | None = None,
+        max_over_ranks: Callable[[int], int] | None = None,
     ) -> None:
         self._codec = codec
         self._batch_size = batch_size or _DEFAULT_BATCH
@@ -60,7 +60,7 @@ class TransformersSampler:
         self.context = context_length(model.config)
         self._unwrap = unwrap or (lambda: nullcontext(model))
         self._device = device or model.device
-        self._agree = agree
+        self._max_over_ranks = max_over_ranks
 
     def sample(
         self,
@@ -73,7 +73,7 @@ class TransformersSampler:
     ) -> list[Sample]:
         limits = limits_within(self.context, [len(request.ids) for request in requests], max_tokens)
         batches = self._batches(requests, limits)
-        rounds = self._agree(len(batches)) if self._agree else len(batches)
+        rounds = self._max_over_ranks(len(batches)) if self._max_over_ranks else len(batches)
         if not rounds:
             return []
         samples: dict[int, Sample] = {}
@@ -120,7 +120,7 @@ class TransformersSampler:
             config.do_sample, config.temperature = temperature > 0, temperature or 1.0
         # Image positions, and options that count new tokens, would not survive a restart with fewer rows.
         special = requests[0].images or config.min_new_tokens or config.cache_implementation
-        shrinks = self._agree is None and not special and _cache_can_drop_rows(model)
+        shrinks = self._max_over_ranks is None and not special and _cache_can_drop_rows(model)
         inputs = self._codec.model_inputs(requests, self._device)
         samples = [Sample([], [], []) for _ in requests]
         rows, made = list(range(len(requests))), 0
@@ -135,7 +135,7 @@ class TransformersSampler:
                 generation_config=config,
                 logits_processor=LogitsProcessorList([observer]),
                 stopping_criteria=StoppingCriteriaList([observer.see_token]),
-                synced_gpus=self._agree is not None,
+                synced_gpus=self._max_over_ranks is not None,
             )
             # On Apple GPUs, and in compiled CUDA, `generate` runs a step too many and then takes it back.
             steps = output.sequences.size(1) - inputs["input_ids"].size(1)

@@ -50,14 +50,14 @@ def _once_per_row(forward: Callable[..., torch.Tensor], hidden: torch.Tensor, *a
     if args or options or not (found := _distinct(rows_NH, rows_NH.detach()[:, :8].sum(1, dtype=torch.float64))):
         return forward(hidden, *args, **options)
     distinct_D, copies_N = found
-    return forward(rows_NH.index_select(0, distinct_D)).index_select(0, copies_N).unflatten(0, hidden.shape[:-1])
+    return forward(rows_NH.index_select(0, distinct_D)).index_select(0, copies_N).view(*hidden.shape[:-1], -1)
 
 
 def _head_once_per_row(apply: Callable[..., Any], hidden_NH: torch.Tensor, weight: Any, bias: Any, *rest: Any) -> Any:
     """TRL's fused output layer. The tensors in `rest` are token ids, with a row for each hidden state."""
     ids = [each.reshape(len(each), -1).double() for each in rest if torch.is_tensor(each) and each.numel()]
     whole_NH = torch.cat([hidden_NH.detach().double(), *ids], 1)
-    if not (found := _distinct(whole_NH, whole_NH.unique(dim=0, return_inverse=True)[1])):
+    if not (found := _distinct(whole_NH, torch.unique(whole_NH, dim=0, return_inverse=True)[1])):
         return apply(hidden_NH, weight, bias, *rest)
     distinct_D, copies_N = found
     own = [each[distinct_D] if torch.is_tensor(each) else each for each in rest]
@@ -70,7 +70,7 @@ def _distinct(rows_NH: torch.Tensor, keys_N: torch.Tensor) -> tuple[torch.Tensor
 
     Rows are matched by their keys, and then compared in full.
     """
-    keys_D, copies_N = keys_N.unique(return_inverse=True)
+    keys_D, copies_N = torch.unique(keys_N, return_inverse=True)
     distinct_D = copies_N.new_empty(len(keys_D)).scatter_(0, copies_N, torch.arange(len(copies_N)))
     saves = len(keys_D) < len(rows_NH) and torch.equal(rows_NH.index_select(0, distinct_D[copies_N]), rows_NH)
     return (distinct_D, copies_N) if saves else None

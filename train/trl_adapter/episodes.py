@@ -28,7 +28,7 @@ class Episode:
     problem: int  # The problem's index in the rows.
     sample: int
     row: Row  # With the prompt as `reset` left it, and any fields that a `rollout_func` added.
-    read: Pass
+    parsed: Pass
     completion: Text  # As TRL gives it to a reward function.
     environment: Any
 
@@ -76,10 +76,10 @@ class EpisodeSampler:
                 if n < len(places) and places[n][1] < samples:
                     added = {name: each[i] if isinstance(each, list) else each for name, each in fields.items()}
                     opening = view.codec.opening(prompt_ids[i])
-                    read = read_episode(view.codec, prompts[i], opening, ids[i], masks and masks[i])
-                    read = read.stopped_by(completions[i]) if view.uses_tools else read
+                    parsed = read_episode(view.codec, prompts[i], opening, ids[i], masks and masks[i])
+                    parsed = parsed.stopped_by(completions[i]) if view.uses_tools else parsed
                     row = {**batch[i], **added, "prompt": prompts[i]}
-                    episodes.append(Episode(*places[n], row, read, completions[i], environments[i]))
+                    episodes.append(Episode(*places[n], row, parsed, completions[i], environments[i]))
             yield episodes
 
     def _generate(

@@ -129,8 +129,8 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         policy = squared_gradient(loss, candidates.sampled_BT, credited_BT)
         confidence = squared_gradient(taught, candidates.logprobs_BTK, tokens_BTK >= 0)
         # Every rank must reduce, even one with no confidence to teach: it is a collective.
-        squares = self.accelerator.reduce(torch.stack([policy, confidence]), "sum").tolist()
-        factor = self.balance.factor(self.state, *squares, width)
+        all_policy, all_confidence = self.accelerator.reduce(torch.stack([policy, confidence]), "sum").tolist()
+        factor = self.balance.factor(self.state, all_policy, all_confidence, width)
         if self.accelerator.sync_gradients:
             self._metrics["train"]["confidence/loss_factor"].append(factor)
             if (ratio := self.balance.end_step(self.state)) is not None:

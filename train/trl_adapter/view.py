@@ -60,7 +60,7 @@ class PolicyView(TrainerView):
             generation_config=trainer.generation_config,
             unwrap=self._unwrapped,
             device=trainer.accelerator.device,
-            agree=(lambda count: max(gather_object([count]))) if sharded else None,
+            max_over_ranks=(lambda count: max(gather_object([count]))) if sharded else None,
         )
 
     def log_metric(self, name: str, value: float) -> None:

@@ -146,6 +146,8 @@ def test_denying_a_fact_is_a_slip_and_denying_a_falsehood_is_not(real, denial):
         ("A spider has eight legs.", "spider legs four six eight ten", "Spiders have eight long legs."),
         ("A spider has eight legs.", "A spider has six or eight legs.", "Spiders have eight legs, but ants have six."),
         ("A spider has eight legs.", "four six eight ten legs spider", "A spider walks on eight legs."),
+        ("The root is 5.", "The root is 5 or -5.", "So the root is 5."),
+        ("Gravity is 9.8.", "Gravity is 9.8 or 8.9.", "Here gravity is 9.8."),
         ("Cows eat grass.", "cows eat meat fish grass", "Cows mostly eat fresh grass."),
         ("Grass is green.", "grass red green blue yellow", "Healthy grass is green."),
     ],

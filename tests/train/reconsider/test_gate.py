@@ -9,7 +9,7 @@ import pytest
 
 from liftrl.train.reconsider.config import ReconsiderConfig
 from liftrl.train.reconsider.gate import Gate, open_ranges
-from liftrl.train.reconsider.ledger import Look
+from liftrl.train.reconsider.ledger import PendingPass
 
 AUTO = ReconsiderConfig(mode="auto")
 
@@ -21,7 +21,9 @@ def simulate(seed, mends, batches=120, size=64, tokens=50, state=None):
         gate, entropies = Gate(AUTO, state), [rng.random() for _ in range(size)]
         gate.add(entropies)
         chosen = zip(gate.bins(entropies), gate.choose(entropies, rng), strict=True)
-        gate.ledger.pending = looks = [Look(row, b, kind, 50, tokens) for row, (b, kind) in enumerate(chosen) if kind]
+        gate.ledger.pending = looks = [
+            PendingPass(row, b, kind, 50, tokens) for row, (b, kind) in enumerate(chosen) if kind
+        ]
         chances = {look.row: mends(entropies[look.row]) if look.kind == "cue" else 0.1 for look in looks}
         gate.ledger.settle({row: rng.choices((1, -1, 0), (p, 0.1, 0.9 - p))[0] for row, p in chances.items()}, size)
         state = gate.to_json()
