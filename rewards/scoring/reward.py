@@ -60,7 +60,8 @@ class LiftReward:
             as a control.
         confidence_rule: How `LiftGRPOTrainer` teaches confidence: `regression`, `sampled` or `dcpo`. By default
             `regression`, and `sampled` for a variant of your own.
-        confidence_loss_weight: The size of the `regression` loss.
+        confidence_loss_weight: The strength of the `regression` loss. The default gives it 1.6 times the policy's
+            gradient.
         tags: Your own marks for `thinking`, `answer` or `confidence`, as in `{"answer": ["[[", "]]"]}`. A trainer's
             hook and drift callback take them from here.
 
