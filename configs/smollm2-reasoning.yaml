@@ -9,10 +9,10 @@ lora_r: 16
 lora_dropout: 0
 lora_target_modules: all-linear
 # The warm-up teaches the format. Its confidences are drawn at random.
-warmup: {steps: 30, batch_size: 8, learning_rate: 1e-3, template: "{solution}\nAnswer: {answer}\nConfidence: {confidence}"}
+warmup: {steps: 30, batch_size: 8, learning_rate: 1e-3, template: "{solution}\nAnswer: {answer}\nConfidence: {percent}"}
 
 max_steps: 100
-learning_rate: 2e-4
+learning_rate: 3e-4
 warmup_steps: 3
 lr_scheduler_type: warmup_stable_decay
 lr_scheduler_kwargs: {num_decay_steps: 30, decay_type: linear}

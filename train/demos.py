@@ -68,12 +68,13 @@ def demo_from_row(
 ) -> Demo:
     """A problem's worked solution and gold answer in the trace format.
 
-    A `template` with {answer}, {confidence} and perhaps {solution} takes the format's place, and has no replies.
+    A `template` takes the format's place, and has no replies.
     """
     working = row_working(row, tags)
     answer = ABSTENTION if row.get("unanswerable") else gold_texts(row["answer"])[0]
     if template is None:
         return Worked(working or (_WHY_ABSTAIN if row.get("unanswerable") else ""), answer).demo(row, rng)
-    parts = {"solution": working, "answer": answer, "confidence": random_confidence(rng)}
-    written = re.sub(r"\{(solution|answer|confidence)\}", lambda field: parts[field[1]], template)
+    confidence = random_confidence(rng)
+    parts = {"solution": working, "answer": answer, "confidence": confidence, "percent": f"{float(confidence):.0%}"}
+    written = re.sub(r"\{(solution|answer|confidence|percent)\}", lambda field: parts[field[1]], template)
     return Demo(row["prompt"], written, images=row.get("images") or ())

@@ -19,14 +19,14 @@ _TAGGED = re.compile(r"<confidence>(?P<body>[^<]*+)(?:</confidence>|(?:<[/a-z]{0
 _CUT_SHORT = re.compile(r"(?<![\d.,])(?:\d|10)[.,]?\Z")
 _TAG_BODY = re.compile(rf"(?:confidence:?)?{_WRAPPING}{_VALUE}(?P<rest>\D*)", re.I)
 _LABELLED = re.compile(
-    r"(?:\(?[*_]{1,2}|\\text(?:bf)?\{|[(\"])?\b(?:(?:my|final|overall|with a|with) )?"
+    r"(?:\(?[*_]{1,2}|\\text(?:bf)?\{|[(\[\"])?\b(?:(?:my|final|overall|with a|with) )?"
     r"confidence(?: (?:level|score|rating|estimate))?"
     r"(?: in (?:this|my|the) (?:final )?answer)?(?: ?\((?P<range>[^()\n]{1,24})\))?"
     rf"(?:[ *_}}\"]{{0,4}}(?:[:=：]|[-–—] |\bis\b:?|\bof\b)|[ *]{{0,3}}\n|(?= {_NUMBER}(?: ?%|\.?$)))"
     rf"{_WRAPPING}"
     rf"(?:(?:very )?(?:high|medium|moderate|low) ?[(,-] ?)?(?>{_VALUE})"
     r"(?![^.\n]{0,24}\binterval)"  # A statistician's confidence level is not the model's.
-    rf"(?P<spread> ?(?:-|–|to|or) ?{_NUMBER}%?)?(?:\*{{1,2}}|[$}}]|\\?\)){{0,2}}",
+    rf"(?P<spread> ?(?:-|–|to|or) ?{_NUMBER}%?)?(?:\*{{1,2}}|[$}}\]]|\\?\)){{0,2}}",
     re.I | re.M,
 )
 _PROBABILITY = re.compile(
@@ -39,9 +39,10 @@ _UNREADABLE = re.compile(
     r"(?:^|(?<=\| ))\*{0,2}confidence\*{0,2}:\*{0,2} ?(?P<words>[^\s<\\]*(?: \w+\.?$)?)", re.I | re.M
 )
 _SPOKEN = re.compile(
-    rf"(?:\(?\b(?:I am|I['’]m|with) (?:about |around |roughly |only )?)?(?<![\w.,-])\*{{0,2}}{_VALUE}\*{{0,2}}"
+    r"[(\[]?(?:\b(?:I am|I['’]m|with) )?(?:\b(?:about|around|roughly|only) |~)?"
+    rf"(?<![\w.,-])\*{{0,2}}{_VALUE}\*{{0,2}}"
     r" (?:confident|sure|certain|confidence(?! (?:interval|level|limit|bound|band|region)))\b"
-    r"(?: (?:in|of|about) (?:this|my|the|that)(?: (?:final )?(?:answer|result))?\b)?\)?",
+    r"(?: (?:in|of|about) (?:this|my|the|that)(?: (?:final )?(?:answer|result))?\b)?[)\]]?",
     re.I,
 )
 # "Not 100% sure", "less than 50% sure" and "80 to 90% sure" name a number but do not state it.

@@ -86,7 +86,8 @@ class WarmupConfig:
     Args:
         steps: 0 skips the warm-up.
         batch_size, learning_rate, seed: The warm-up's own.
-        template: Text with `{answer}`, `{confidence}` and perhaps `{solution}`, to teach in place of the tags.
+        template: Text to teach in place of the tags, with `{answer}`, perhaps `{solution}`, and either `{confidence}`
+            (as in 0.7) or `{percent}` (as in 70%).
         own_working: Teach the start model's own working even where a row has a `solution`. Terse solutions can make a
             capable model worse.
         max_tokens: Of the start model's own replies, where they are sampled. By default `max_completion_length`.
@@ -104,10 +105,7 @@ class WarmupConfig:
         check_types(self, "warmup")
         wanted = "false beside warmup.template, which is filled with the gold answer"
         require(not (self.own_working and self.template), "warmup.own_working", self.own_working, wanted)
-        for part in ("{answer}", "{confidence}"):
-            require(
-                self.template is None or part in self.template,
-                "warmup.template",
-                self.template,
-                f"text with {part} in it",
-            )
+        if (template := self.template) is not None:
+            require("{answer}" in template, "warmup.template", template, "text with {answer} in it")
+            states_one = "{confidence}" in template or "{percent}" in template
+            require(states_one, "warmup.template", template, "text with {confidence} or {percent} in it")

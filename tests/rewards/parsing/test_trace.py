@@ -570,3 +570,13 @@ def test_a_program_in_answer_tags_is_kept_whole_beside_the_real_confidence(closi
     code = f"```python\nconfidence = 0.95\nprint(confidence)\n{closing}"
     trace = parse_trace(f"<answer>{code}</answer><confidence>0.4</confidence>")
     assert (trace.answer, trace.confidence) == (code.strip(), 0.4)
+
+
+@pytest.mark.parametrize("answer", ["43", "Paris", "(1, 2)", "[0, 1]"])
+@pytest.mark.parametrize("brackets", ["()", "[]"])
+@pytest.mark.parametrize(
+    "said", ["70% sure", "about 70% sure", "~70% confident", "I am only 70% sure", "70% confidence", "confidence: 0.7"]
+)
+def test_a_confidence_in_brackets_leaves_nothing_behind_in_the_answer(answer, brackets, said):
+    trace = parse_trace(f"Some working.\nAnswer: {answer} {brackets[0]}{said}{brackets[1]}")
+    assert (trace.answer, trace.confidence) == (answer, 0.7)
