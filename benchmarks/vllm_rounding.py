@@ -37,6 +37,7 @@ def trained_adapter(base, rate):
     settings = {
         "model_name_or_path": base,
         "dtype": "float32",
+        "lora_target_modules": "all-linear",
         "warmup.steps": 0,
         "max_steps": STEPS,
         "learning_rate": rate,

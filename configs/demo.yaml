@@ -6,8 +6,8 @@ system_prompt: null
 generator: {count: 4000, difficulty: medium, slips: 0.3}
 warmup: {steps: 1500, batch_size: 32, learning_rate: 6e-3}
 
-max_steps: 250
-learning_rate: 6e-4
+max_steps: 200
+learning_rate: 3e-4
 per_device_train_batch_size: 64
 num_generations: 8
 max_completion_length: 64

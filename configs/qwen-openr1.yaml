@@ -14,13 +14,18 @@ vllm_mode: server
 # Our own starting points.
 vllm_server_host: 127.0.0.1
 vllm_server_timeout: 1200
-bf16: true  # The weights stay in float32: in bfloat16, steps of 1e-6 would round away.
+vllm_importance_sampling_mode: token_truncate  # In bfloat16, a whole sequence's ratio is mostly rounding noise.
+bf16: true  # The weights stay in float32: in bfloat16, steps this small would round away.
 gradient_checkpointing: true
 max_steps: 1000
-learning_rate: 1e-6
+learning_rate: 5e-6  # At 1e-6, vLLM's bfloat16 weights round most of the update away.
+warmup_steps: 10
 temperature: 0.7
 per_device_train_batch_size: 8  # A whole group, so that any number of GPUs divides.
 gradient_accumulation_steps: 8
 logging_steps: 1
 save_steps: 50
+warmup: {steps: 40, learning_rate: 1e-5, own_working: true}  # Teaches the format, with confidences over the whole range.
+# `equations` cannot read competition algebra, so a critic checks the steps against each problem's solution.
+reward: {alignment: critic, critic: {model: HuggingFaceTB/SmolLM3-3B}}
 reconsider: {style: turn, max_tokens: 800}

@@ -2,12 +2,12 @@
 # See docs/results.md. The prompt and the format are short, because tokens are what a step costs on a CPU.
 model_name_or_path: HuggingFaceTB/SmolLM2-135M-Instruct
 dataset_name: generated:arithmetic
-generator: {count: 2000, difficulty: easy}
+generator: {count: 2000, difficulty: easy, seed: 1}
 prompt_template: "{prompt}\n"
 use_peft: true
 lora_r: 16
 lora_dropout: 0
-lora_target_modules: all-linear
+lora_target_modules: '.*layers\.(1[89]|2[0-9])\..*_proj'  # The top 12 of 30, for a shorter backward pass.
 # The warm-up teaches the format. Its confidences are drawn at random.
 warmup: {steps: 30, batch_size: 8, learning_rate: 1e-3, template: "{solution}\nAnswer: {answer}\nConfidence: {percent}"}
 

@@ -1,14 +1,17 @@
 """Teaching the stated confidence by regression: move the mean of its distribution, and hold its spread.
 
-    loss = 10 · (μ − y)² + cross-entropy(q, π)
+    loss = 10 · (e² − 0.7 · mean(e)²) + cross-entropy(q, π)        e = μ − y
 
 π is the policy's distribution over the confidences that it could state after this trace, and μ is the mean of π. The
 first term is a proper score of μ, lowest at P(right | trace). q is a narrow bell around μ, taken as a constant, so the
 second term leaves the mean alone. It keeps π from narrowing to one value: there the softmax saturates and nothing more
 is learned, which is how a policy gradient on the sampled number collapses to a constant.
+
+A batch's mean error is mostly the luck of its few problems. In a pretrained model, whose state at the confidence is
+nearly the same for every trace, that error's gradient would drown what tells traces apart. So it counts for less.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +21,7 @@ from liftrl.rewards.scoring.scored import ScoredRollout
 from liftrl.train.spelling import Speller, Spelling
 
 _MEAN_WEIGHT = 10.0  # Much more, and the first term overcomes the second and π saturates.
+_SHARED_ERROR = 0.3  # The weight of the error that a batch shares. Any less, and overconfidence is slow to mend.
 _SPREAD = 0.08  # The bell's standard deviation.
 _MARGIN = 0.02  # Its mean stays this far from the ends, where it would have no spread.
 _NEWTON_STEPS = 8
@@ -48,11 +52,24 @@ def candidate_tokens(rows: Sequence[Sequence[ConfidenceTarget]], width: int) -> 
     return torch.from_numpy(tokens_BTK)
 
 
-def confidence_loss(rows: Sequence[Sequence[ConfidenceTarget]], logprobs_BTK: torch.Tensor) -> torch.Tensor:
-    """The loss summed over targets, from the logprobs of `candidate_tokens`."""
+def confidence_loss(
+    rows: Sequence[Sequence[ConfidenceTarget]],
+    logprobs_BTK: torch.Tensor,
+    sum_over_ranks: Callable[[torch.Tensor], torch.Tensor] = torch.clone,
+) -> torch.Tensor:
+    """The loss summed over targets, from the logprobs of `candidate_tokens`. A collective, even with no targets."""
     flat = [(b, target) for b, row in enumerate(rows) for target in row]
-    if not flat:
-        return logprobs_BTK.new_zeros(())
+    error_L, cross_entropy_L = _terms(flat, logprobs_BTK) if flat else logprobs_BTK.new_zeros(2, 0)
+    total, count = sum_over_ranks(torch.stack([error_L.detach().sum(), error_L.new_tensor(len(flat))]))
+    # Over all ranks, this has the gradient of e² − 0.7 · mean(e)².
+    squares_L = error_L * (error_L - 2 * (1 - _SHARED_ERROR) * total / count.clamp(min=1))
+    return (_MEAN_WEIGHT * squares_L + cross_entropy_L).sum()
+
+
+def _terms(
+    flat: Sequence[tuple[int, ConfidenceTarget]], logprobs_BTK: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """e and the cross-entropy, for each target and its row."""
     depth = max(len(target.spelling.choices) for _, target in flat)
     grid = max(len(target.spelling.values_G) for _, target in flat)
     positions_LD, leads_LDG = np.zeros((len(flat), depth), dtype=np.int64), np.full((len(flat), depth, grid), -1)
@@ -74,7 +91,7 @@ def confidence_loss(rows: Sequence[Sequence[ConfidenceTarget]], logprobs_BTK: to
     shares_LG = (logprobs_LG + _within_branches(grid_LG, leads, logprobs_LG.detach())).softmax(1)
     mean_L = (shares_LG * grid_LG.nan_to_num()).sum(1)
     error_L = mean_L - on_device([target.right for _, target in flat])
-    return (_MEAN_WEIGHT * error_L**2 - (bell(grid_LG, mean_L.detach()) * logprobs_LG).sum(1)).sum()
+    return error_L, -(bell(grid_LG, mean_L.detach()) * logprobs_LG).sum(1)
 
 
 def _within_branches(values_LG: torch.Tensor, leads_LDG: torch.Tensor, logprobs_LG: torch.Tensor) -> torch.Tensor:

@@ -35,7 +35,7 @@ def test_no_recipe_trains_weights_in_half_precision(recipe):
 
 @pytest.mark.slow
 def test_the_papers_recipe_trains_a_tiny_model(tmp_path):
-    words = [*shrunk(tmp_path), "--use_vllm", "false", "--output_dir", str(tmp_path / "run")]
+    words = [*shrunk(tmp_path, critic=True), "--use_vllm", "false", "--output_dir", str(tmp_path / "run")]
     assert main(["train", "qwen-openr1", *words]) == 0
     assert finished_log(tmp_path / "run")["reconsider/gate_rate"] > 0
 

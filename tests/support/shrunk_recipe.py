@@ -7,10 +7,10 @@ from tiny import tiny_model_dir
 from liftrl.rewards.base.atomic import write_jsonl
 
 
-def shrunk(folder):
+def shrunk(folder, critic=False):
     """Overrides that change a recipe's model, data, sizes and precision, and leave its method as it is."""
     for name, numbers in (("train", range(10, 18)), ("test", range(20, 23))):
-        rows = [{"problem": f"{number}*2+1", "answer": str(2 * number + 1)} for number in numbers]
+        rows = [{"problem": f"What is {number}*2+1?", "answer": str(2 * number + 1)} for number in numbers]
         write_jsonl(folder / "problems" / f"{name}.jsonl", rows)
     settings = {
         "model_name_or_path": tiny_model_dir(),
@@ -24,7 +24,9 @@ def shrunk(folder):
         "gradient_accumulation_steps": 2,
         "max_completion_length": 48,
         "reconsider.max_tokens": 24,
+        "warmup.steps": 2,
         "report_to": "none",
+        **({"reward.critic.model": tiny_model_dir()} if critic else {}),
     }
     return [word for key, value in settings.items() for word in (f"--{key}", str(value))]
 

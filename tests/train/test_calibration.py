@@ -1,5 +1,7 @@
 """The confidence loss: what it aims at, with tokenizers that spell numbers differently."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -8,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from liftrl.rewards import LiftReward, parse_trace
-from liftrl.train.calibration import bell, candidate_tokens, confidence_loss, targets
-from liftrl.train.spelling import Speller
+from liftrl.train.calibration import ConfidenceTarget, bell, candidate_tokens, confidence_loss, targets
+from liftrl.train.spelling import Choice, Speller, Spelling
 
 # A token a digit; one token for 85; and SentencePiece, with one token for "▁0.8" and for "▁85%".
 TOKENIZERS = [SMOLLM2, "openai-community/gpt2", "FacebookAI/xlm-roberta-base"]
@@ -66,7 +68,7 @@ def test_the_bell_keeps_the_mean_and_never_narrows_to_one_value(mean, count):
 @pytest.mark.parametrize(("form", "steps"), [("{:.1f}", 10), ("{:.2f}", 20), ("{:.0%}", 20)])
 @pytest.mark.parametrize("chance", [0.25, 0.875])
 def test_from_near_certainty_a_policy_learns_to_state_the_chance_of_being_right(name, form, steps, chance):
-    """The policy is a table of logits for each beginning of a number. Its expected loss is minimised exactly."""
+    """The policy is a table of logits for each beginning of a number."""
     values = torch.arange(steps + 1) / steps
     endings = [f" Confidence: {form.format(value)}" for value in values.tolist()]
     (right, ids), (wrong, _) = taught(name, endings), taught(name, endings, [90] * len(endings))
@@ -81,17 +83,30 @@ def test_from_near_certainty_a_policy_learns_to_state_the_chance_of_being_right(
     start = rows == round(0.9 * steps)
     logits[at[start], sampled[start]] = 8.0
     optimizer = torch.optim.Adam([logits.requires_grad_()], 0.15, betas=(0.8, 0.95))
-    for step in range(120):
-        optimizer.param_groups[0]["lr"] = 0.3 * (1 - step / 120)
+    for step in range(400):
+        optimizer.param_groups[0]["lr"] = 0.3 * (1 - step / 400)
         logprobs = logits[at].masked_fill(torch.arange(logits.size(1)) >= counts[:, None], -1e4).log_softmax(1)
         shares = torch.zeros(len(values)).index_add(0, rows, logprobs[range(len(at)), sampled].detach()).exp()
         logprobs_BTK = torch.zeros(tokens_BTK.shape).index_put((rows, positions), logprobs)
-        weighted = [
-            [type(a)(a.spelling, True, chance * share), type(b)(b.spelling, False, (1 - chance) * share)]
-            for (a,), (b,), share in zip(right, wrong, shares.tolist(), strict=True)
-        ]
+        # Eight completions at evenly spaced quantiles of the policy, each with eight verdicts.
+        drawn = torch.searchsorted(shares.cumsum(0), (torch.arange(8) + step * 0.618 % 1) / 8).clamp(max=steps)
+        verdicts = [right[b] * round(8 * chance) + wrong[b] * round(8 * (1 - chance)) for b in drawn]
         optimizer.zero_grad()
-        confidence_loss(weighted, logprobs_BTK).backward()
+        confidence_loss(verdicts, logprobs_BTK[drawn]).backward()
         optimizer.step()
     assert float(shares @ values) == pytest.approx(chance, abs=0.025)
     assert float(shares @ (values - chance) ** 2) < 0.12**2
+
+
+@pytest.mark.parametrize("offsets", [(0, 0), (0.1, 0.1), (-0.1, -0.1), (0.1, -0.1), (-0.1, 0.1)])
+def test_in_expectation_a_batch_pulls_each_trace_to_its_own_chance_and_rests_there(offsets):
+    values, chances = np.arange(11) / 10, np.array([0.3, 0.6])
+    spelling = Spelling(values, [Choice(0, list(range(11)), np.arange(11))], (0, 1))
+    means = torch.tensor(chances + offsets, dtype=torch.float32)
+    logits = bell(torch.tensor(values, dtype=torch.float32).expand(2, 11), means).log().requires_grad_()
+    for verdicts in product([False, True], repeat=2):
+        rows = [[ConfidenceTarget(spelling, right)] for right in verdicts]
+        likelihood = np.where(verdicts, chances, 1 - chances).prod()
+        (likelihood * confidence_loss(rows, logits.log_softmax(1)[:, None])).backward()
+    pulls = -(logits.grad.numpy() @ values)
+    assert np.sign(pulls.round(4)).tolist() == (-np.sign(offsets)).tolist()

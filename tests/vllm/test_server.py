@@ -54,7 +54,13 @@ def test_both_passes_and_drift_run_on_a_server(trainer):
 
 def test_the_papers_recipe_trains_a_tiny_model(url, tmp_path):
     transfers = without_weight_transfer()
-    words = [*shrunk(tmp_path), "--vllm_server_port", url.rpartition(":")[2], "--output_dir", str(tmp_path / "run")]
+    words = [
+        *shrunk(tmp_path, critic=True),
+        "--vllm_server_port",
+        url.rpartition(":")[2],
+        "--output_dir",
+        str(tmp_path / "run"),
+    ]
     assert main(["train", "qwen-openr1", *words]) == 0
     log = finished_log(tmp_path / "run")
     assert log["reconsider/gate_rate"] > 0 and log["sampling/sampling_logp_difference/max"] < 1e-3

@@ -121,15 +121,16 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         candidates = _CandidateLogprobs(model, tokens_BTK)
         loss = super()._compute_loss(candidates, inputs)
         steps = self.current_gradient_accumulation_steps if self.model.training else 1
-        taught = confidence_loss(targets, candidates.logprobs_BTK) / (len(targets) * steps)
+        # Every rank must call this, even one with no confidence to teach: it is a collective.
+        sum_over_ranks = partial(self.accelerator.reduce, reduction="sum")
+        taught = confidence_loss(targets, candidates.logprobs_BTK, sum_over_ranks) / (len(targets) * steps)
         if not self.model.training:
             return loss + self.balance.factor(self.state, 0.0, 0.0, width) * taught
         # A tied group's advantages are 0 only up to rounding, and its KL term alone is no measure of the policy's pull.
         credited_BT = inputs["completion_mask"].bool() & (inputs["advantages"].abs() > _ROUNDING)
         policy = squared_gradient(loss, candidates.sampled_BT, credited_BT)
         confidence = squared_gradient(taught, candidates.logprobs_BTK, tokens_BTK >= 0)
-        # Every rank must reduce, even one with no confidence to teach: it is a collective.
-        all_policy, all_confidence = self.accelerator.reduce(torch.stack([policy, confidence]), "sum").tolist()
+        all_policy, all_confidence = sum_over_ranks(torch.stack([policy, confidence])).tolist()
         factor = self.balance.factor(self.state, all_policy, all_confidence, width)
         if self.accelerator.sync_gradients:
             self._metrics["train"]["confidence/loss_factor"].append(factor)
