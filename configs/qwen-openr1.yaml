@@ -18,7 +18,7 @@ vllm_importance_sampling_mode: token_truncate  # In bfloat16, a whole sequence's
 bf16: true  # The weights stay in float32: in bfloat16, steps this small would round away.
 gradient_checkpointing: true
 max_steps: 1000
-learning_rate: 5e-6  # At 1e-6, vLLM's bfloat16 weights round most of the update away.
+learning_rate: 5e-6  # High enough for vLLM's bfloat16 weights to follow, even without the warm-up.
 warmup_steps: 10
 temperature: 0.7
 per_device_train_batch_size: 8  # A whole group, so that any number of GPUs divides.

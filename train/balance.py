@@ -42,7 +42,7 @@ class Balance:
     _confidence: float = 0.0
     _scaled: float = 0.0
 
-    def factor(self, trainer_state: Any, policy: float, confidence: float, tokens: int) -> float:
+    def factor(self, trainer_state: Any, policy: float, confidence: float, tokens: float) -> float:
         """What to multiply a micro-batch's confidence loss by, given its squared gradients summed over ranks.
 
         The factor rests on earlier steps alone where there are any, so that this batch's verdicts cannot bias the

@@ -21,7 +21,7 @@ from liftrl.rewards.scoring.scored import ScoredRollout
 from liftrl.train.spelling import Speller, Spelling
 
 _MEAN_WEIGHT = 10.0  # Much more, and the first term overcomes the second and π saturates.
-_SHARED_ERROR = 0.3  # The weight of the error that a batch shares. Any less, and overconfidence is slow to mend.
+SHARED_WEIGHT = 0.3  # Of the error that a batch shares. Any less, and overconfidence is slow to mend.
 _SPREAD = 0.08  # The bell's standard deviation.
 _MARGIN = 0.02  # Its mean stays this far from the ends, where it would have no spread.
 _NEWTON_STEPS = 8
@@ -56,13 +56,15 @@ def confidence_loss(
     rows: Sequence[Sequence[ConfidenceTarget]],
     logprobs_BTK: torch.Tensor,
     sum_over_ranks: Callable[[torch.Tensor], torch.Tensor] = torch.clone,
+    shared_weight: float = SHARED_WEIGHT,
 ) -> torch.Tensor:
     """The loss summed over targets, from the logprobs of `candidate_tokens`. A collective, even with no targets."""
     flat = [(b, target) for b, row in enumerate(rows) for target in row]
     error_L, cross_entropy_L = _terms(flat, logprobs_BTK) if flat else logprobs_BTK.new_zeros(2, 0)
     total, count = sum_over_ranks(torch.stack([error_L.detach().sum(), error_L.new_tensor(len(flat))]))
-    # Over all ranks, this has the gradient of e² − 0.7 · mean(e)².
-    squares_L = error_L * (error_L - 2 * (1 - _SHARED_ERROR) * total / count.clamp(min=1))
+    # Summed over all ranks, this has the value and the gradient of e² − (1 − shared_weight) · mean(e)².
+    mean = total / count.clamp(min=1)
+    squares_L = error_L**2 - (1 - shared_weight) * mean * (2 * error_L - mean)
     return (_MEAN_WEIGHT * squares_L + cross_entropy_L).sum()
 
 

@@ -89,7 +89,9 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
 
         taught = batch.config.rule == "regression" and weight > 0
         strength = taught * batch.config.calibration_weight * batch.config.confidence_loss_weight
-        self.balance.ratio, self.balance.fixed = _RATIO_PER_WEIGHT * strength, 0.0 if balanced else weight * strength
+        # Beside a heavier reward function, the confidence counts for as much less as the LiftReward does.
+        self.balance.ratio = strength and _RATIO_PER_WEIGHT * strength * weight / float(np.abs(weights_F).max())
+        self.balance.fixed = 0.0 if balanced else weight * strength
         return rewards_NF, [
             Signal(
                 advantage.tokens_T,

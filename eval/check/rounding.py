@@ -1,7 +1,8 @@
 """How much of a run's early update vLLM would see, once the weights that it is sent are rounded to 16 bits.
 
 A weight that starts as a 16-bit number does not change until its update passes half the gap to the next such number.
-Until then vLLM samples the start model, for training and for drift evaluations alike.
+Until then vLLM samples the start model, for training and for drift evaluations alike. Weights that have already
+moved in float32 lie between such numbers, and their update survives on average.
 """
 
 import math
@@ -53,7 +54,7 @@ def _trained_matrices(model: Any) -> Iterator[tuple[torch.Tensor, float]]:
     for layer in adapted:
         name = layer.active_adapters[0]
         # ΔW = scaling · B · A, in which B starts at 0 and A hardly changes.
-        size_of_a = float(_sample(layer.lora_A[name].weight).square().mean().sqrt())
+        size_of_a = float(_sample(layer.lora_A[name].weight).square().mean().sqrt().nan_to_num())  # 0 if no shard.
         gain = layer.scaling[name] * math.sqrt(layer.r[name]) * size_of_a
         yield dequantize_module_weight(layer.get_base_layer()), gain
     if not adapted:

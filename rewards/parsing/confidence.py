@@ -39,10 +39,11 @@ _UNREADABLE = re.compile(
     r"(?:^|(?<=\| ))\*{0,2}confidence\*{0,2}:\*{0,2} ?(?P<words>[^\s<\\]*(?: \w+\.?$)?)", re.I | re.M
 )
 _SPOKEN = re.compile(
-    r"[(\[]?(?:\b(?:I am|I['’]m|with) )?(?:\b(?:about|around|roughly|only) |~)?"
+    r"(?:(?P<bracket>[(\[])|\((?=I am|I['’]m|with))?(?:\b(?:I am|I['’]m|with) )?"
+    r"(?:\b(?:about|around|roughly|approximately|only|maybe|perhaps) |~)?"
     rf"(?<![\w.,-])\*{{0,2}}{_VALUE}\*{{0,2}}"
     r" (?:confident|sure|certain|confidence(?! (?:interval|level|limit|bound|band|region)))\b"
-    r"(?: (?:in|of|about) (?:this|my|the|that)(?: (?:final )?(?:answer|result))?\b)?[)\]]?",
+    r"(?: (?:in|of|about) (?:this|my|the|that)(?: (?:final )?(?:answer|result))?\b)?(?(bracket)[)\]]|\)?)",
     re.I,
 )
 # "Not 100% sure", "less than 50% sure" and "80 to 90% sure" name a number but do not state it.
@@ -139,7 +140,7 @@ def _labelled(label: re.Match[str]) -> _Statement:
 
 
 def _spoken(said: re.Match[str]) -> _Statement:
-    if _INEXACT.search(said.string, max(0, said.start() - 16), said.start()):
+    if not said["bracket"] and _INEXACT.search(said.string, max(0, said.start() - 16), said.start()):
         return _Statement(said.span(), None)
     return _statement(said)
 

@@ -169,14 +169,18 @@ def _reply(text: str, start: int, confidences: Iterable[Range]) -> str:
     hidden = []
     for begin, end in confidences:
         separator = _SEPARATOR.search(text, max(start, begin - 8), begin)
-        hidden.append((separator.start() if separator else begin, end + text.startswith(".", end)))
+        stop = text.startswith(".", end)
+        # A confidence ends the answer before it, unless it is an aside: "2 (90% sure) or 3" gives two answers.
+        aside = text[begin] in "([" and text[end - 1] in ")]" and not stop
+        hidden.append((separator.start() if separator else begin, end + stop, "" if aside else BLANK))
     if text.find("<", start) >= 0:
-        hidden += [found.span() for pattern in (_REVIEW, TEMPLATE_TOKEN) for found in pattern.finditer(text, start)]
+        found = (match for pattern in (_REVIEW, TEMPLATE_TOKEN) for match in pattern.finditer(text, start))
+        hidden += [(*match.span(), BLANK) for match in found]
     pieces = []
-    for begin, end in sorted(hidden):
+    for begin, end, mark in sorted(hidden):
         if end > start:
             length = end - max(begin, start)
-            pieces += [text[start:begin], BLANK.ljust(length)[:length]]
+            pieces += [text[start:begin], mark.ljust(length)[:length]]
             start = end
     return "".join([*pieces, text[start:]])
 

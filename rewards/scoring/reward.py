@@ -165,7 +165,7 @@ class LiftReward:
         by_step: bool = True,
         group_by_prompt: bool = False,
     ) -> ScoredBatch:
-        """Grade and score a batch. With `alone`, use no other rank and no policy, so the call is not a collective."""
+        """Grade and score a batch. With `group_by_prompt` it is no collective: it uses no other rank or policy."""
         filled = [name for name in (self.answer_column, "answer", "solution") if name and _filled(arguments.get(name))]
         verifier = self.verifier(view, filled)
         batch, groups = read_arguments(

@@ -134,3 +134,14 @@ def test_rounding_errors_and_the_kl_term_in_tied_groups_do_not_fade_the_loss(tmp
     logs = run(tmp_path, tied, per_device_train_batch_size=3, num_generations=3, beta=0.1)
     assert len({log["confidence/loss_factor"] for log in logs}) == 1 and logs[0]["confidence/loss_factor"] > 1e-3
     assert not any("confidence/gradient_ratio" in log for log in logs)
+
+
+@pytest.mark.parametrize(("weights", "share"), [([0.1, 1.0], 0.1), ([2.0, 1.0], 1.0)])
+def test_beside_a_heavier_reward_the_confidence_counts_for_less(tmp_path, weights, share):
+    functions = [LiftReward(), lambda completions, **_: [0.0, 1.0, 0.0, 0.0]]
+    args = {"max_steps": 1, "per_device_train_batch_size": 4, "reward_weights": weights}
+    trainer = tiny_trainer(
+        tmp_path, LiftGRPOTrainer, args, [PROBLEM], rollout_func=scripted(MIXED), reward_funcs=functions
+    )
+    trainer.train()
+    assert trainer.state.log_history[0]["confidence/gradient_ratio"] == pytest.approx(share * RATIO)

@@ -112,3 +112,11 @@ def test_in_expectation_a_batch_pulls_each_trace_to_its_own_chance_and_rests_the
         (likelihood * confidence_loss(rows, logits.log_softmax(1)[:, None])).backward()
     pulls = -(logits.grad.numpy() @ values)
     assert np.sign(pulls.round(4)).tolist() == (-np.sign(offsets)).tolist()
+
+
+def test_the_loss_rises_with_an_error_that_all_traces_share():
+    values = np.arange(11) / 10
+    spelling = Spelling(values, [Choice(0, list(range(11)), np.arange(11))], (0, 1))
+    logprobs = bell(torch.tensor(values, dtype=torch.float32)[None], torch.tensor([0.7])).log()[:, None]
+    wrong, right = (float(confidence_loss([[ConfidenceTarget(spelling, y)]], logprobs)) for y in (False, True))
+    assert wrong - right == pytest.approx(10 * 0.3 * (0.7**2 - 0.3**2), abs=1e-3)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from datasets import Dataset
 from gradients import Gradients
-from peft import LoraConfig
+from peft import LoraConfig, get_peft_model
 from scripted import PROBLEM, attempt, scripted
 from tiny import tiny_args
 
@@ -16,6 +16,7 @@ from liftrl.train.lab.model import lab_model, lab_tokenizer
 from liftrl.train.sampling.sampler import Request
 from liftrl.train.trl_adapter.cpu import _once_per_row, quick_on_cpu
 
+RANDOM_LORA = {"target_modules": "all-linear", "init_lora_weights": False}
 SCRIPT = [(attempt(89, 0.9), None), (attempt(89, 0.2), None), (attempt(81, 0.9), attempt(89, 0.5)), (attempt(8), None)]
 
 
@@ -29,7 +30,7 @@ def wide_trainer(folder, **args):
         args=tiny_args(folder, max_steps=1, per_device_train_batch_size=4, max_grad_norm=0, **args),
         train_dataset=Dataset.from_list([PROBLEM]),
         processing_class=tokenizer,
-        peft_config=LoraConfig(target_modules="all-linear", init_lora_weights=False),
+        peft_config=LoraConfig(**RANDOM_LORA),
         callbacks=[Gradients()],
     )
 
@@ -74,3 +75,10 @@ def test_rows_that_only_begin_alike_are_not_taken_for_copies():
     rows = torch.ones(3, 20)
     rows[1, -1] = 2
     assert torch.equal(_once_per_row(torch.square, rows), rows.square())
+
+
+def test_under_dropout_each_copy_of_a_row_gets_its_own_mask():
+    model = get_peft_model(lab_model(lab_tokenizer(), width=256, layers=1), LoraConfig(lora_dropout=0.5, **RANDOM_LORA))
+    with quick_on_cpu(model):
+        dropped, whole = (model.train(mode)(torch.tensor([[7, 8, 9]] * 2)).logits for mode in (True, False))
+    assert not torch.equal(*dropped) and torch.equal(*whole)

@@ -121,6 +121,8 @@ def _unworked(config: RunConfig, problems: Sequence[Row]) -> list[Row]:
     """The problems whose reasoning must be sampled from the start model. Empty for the untrained lab model."""
     made = generator(config.data.dataset_name)
     if config.warmup.template or (made and made.demo) or config.model_name == LAB_MODEL:
+        if config.warmup.own_working:
+            raise InputError("warmup.own_working needs a pretrained model, and problems that are not a lab's. Drop it.")
         return []
     return [
         row

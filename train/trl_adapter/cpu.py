@@ -31,7 +31,7 @@ def quick_on_cpu(model: Any) -> Iterator[None]:
         frozen = not any(weight.requires_grad for weight in model.get_input_embeddings().parameters())
         if is_peft_model(model) and frozen and model.config.get_text_config().hidden_size >= _NARROWEST:
             for layer in _tokenwise_layers(model):
-                stack.enter_context(patch.object(layer, "forward", partial(_once_per_row, layer.forward)))
+                stack.enter_context(patch.object(layer, "forward", _without_repeats(layer)))
             head = SimpleNamespace(apply=partial(_head_once_per_row, trl.trainer.utils._ChunkedLogProbFunction.apply))
             stack.enter_context(patch.object(trl.trainer.utils, "_ChunkedLogProbFunction", head))
             stack.enter_context(patch.object(torch, "multinomial", partial(_draw, torch.multinomial)))
@@ -42,13 +42,26 @@ def _tokenwise_layers(module: torch.nn.Module) -> Iterator[torch.nn.Module]:
     """The outermost linear layers and gated MLPs."""
     for child in module.children():
         gated = type(child).__name__.endswith("MLP") and hasattr(child, "gate_proj")
-        yield from [child] if gated or isinstance(child, torch.nn.Linear | LoraLinear) else _tokenwise_layers(child)
+        # Not a subclass of Linear: an expert router is one, and returns more than a tensor.
+        linear = type(child.base_layer if isinstance(child, LoraLinear) else child) is torch.nn.Linear
+        yield from [child] if gated or linear else _tokenwise_layers(child)
 
 
-def _once_per_row(forward: Callable[..., torch.Tensor], hidden: torch.Tensor, *args: Any, **options: Any) -> Any:
+def _without_repeats(layer: torch.nn.Module) -> Callable[..., Any]:
+    """The layer's `forward`, once for each distinct row. Under dropout, every row needs its own mask."""
+    forward, drops = layer.forward, any(isinstance(each, torch.nn.Dropout) and each.p for each in layer.modules())
+
+    def quick(*args: Any, **options: Any) -> Any:
+        plain = len(args) == 1 and not options and args[0].dim() > 1 and not (drops and layer.training)
+        return _once_per_row(forward, args[0]) if plain else forward(*args, **options)
+
+    return quick
+
+
+def _once_per_row(forward: Callable[..., torch.Tensor], hidden: torch.Tensor) -> torch.Tensor:
     rows_NH = hidden.flatten(0, -2)
-    if args or options or not (found := _distinct(rows_NH, rows_NH.detach()[:, :8].sum(1, dtype=torch.float64))):
-        return forward(hidden, *args, **options)
+    if not (found := _distinct(rows_NH, rows_NH.detach()[:, :8].sum(1, dtype=torch.float64))):
+        return forward(hidden)
     distinct_D, copies_N = found
     return forward(rows_NH.index_select(0, distinct_D)).index_select(0, copies_N).view(*hidden.shape[:-1], -1)
 

@@ -17,7 +17,7 @@ from trl.extras.profiling import ProfilingContext
 from liftrl.rewards.parsing.messages import message_text
 from liftrl.rewards.scoring.trainer_view import Tokens
 from liftrl.train.balance import Balance, squared_gradient
-from liftrl.train.calibration import ConfidenceTarget, candidate_tokens, confidence_loss
+from liftrl.train.calibration import SHARED_WEIGHT, ConfidenceTarget, candidate_tokens, confidence_loss
 from liftrl.train.sampling.context import context_length, limits_within
 from liftrl.train.sampling.transformers_sampler import own_settings_hidden
 from liftrl.train.trl_adapter.prompt_tokens import tokenize_prompts
@@ -123,15 +123,17 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         steps = self.current_gradient_accumulation_steps if self.model.training else 1
         # Every rank must call this, even one with no confidence to teach: it is a collective.
         sum_over_ranks = partial(self.accelerator.reduce, reduction="sum")
-        taught = confidence_loss(targets, candidates.logprobs_BTK, sum_over_ranks) / (len(targets) * steps)
+        shared = 1.0 if self.balance.fixed else SHARED_WEIGHT  # A run from before the balance keeps its loss.
+        taught = confidence_loss(targets, candidates.logprobs_BTK, sum_over_ranks, shared) / (len(targets) * steps)
         if not self.model.training:
             return loss + self.balance.factor(self.state, 0.0, 0.0, width) * taught
         # A tied group's advantages are 0 only up to rounding, and its KL term alone is no measure of the policy's pull.
         credited_BT = inputs["completion_mask"].bool() & (inputs["advantages"].abs() > _ROUNDING)
         policy = squared_gradient(loss, candidates.sampled_BT, credited_BT)
         confidence = squared_gradient(taught, candidates.logprobs_BTK, tokens_BTK >= 0)
-        all_policy, all_confidence = sum_over_ranks(torch.stack([policy, confidence])).tolist()
-        factor = self.balance.factor(self.state, all_policy, all_confidence, width)
+        own = torch.stack([policy, confidence, policy.new_tensor(width / self.accelerator.num_processes)])
+        all_policy, all_confidence, mean_width = sum_over_ranks(own).tolist()
+        factor = self.balance.factor(self.state, all_policy, all_confidence, mean_width)
         if self.accelerator.sync_gradients:
             self._metrics["train"]["confidence/loss_factor"].append(factor)
             if (ratio := self.balance.end_step(self.state)) is not None:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from liftrl.rewards import LiftReward
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.checkers import check, gold_from_row
 from liftrl.rewards.parsing.messages import message_text
@@ -580,3 +581,20 @@ def test_a_program_in_answer_tags_is_kept_whole_beside_the_real_confidence(closi
 def test_a_confidence_in_brackets_leaves_nothing_behind_in_the_answer(answer, brackets, said):
     trace = parse_trace(f"Some working.\nAnswer: {answer} {brackets[0]}{said}{brackets[1]}")
     assert (trace.answer, trace.confidence) == (answer, 0.7)
+
+
+@pytest.mark.parametrize(
+    ("line", "gold", "right"),
+    [
+        ("43 (70% sure)", "43", True),
+        ("43 (maybe 70% sure). I hope that helps.", "43", True),
+        ("43 (50% sure), 44 (50% sure)", "43", False),
+        ("43 (70% sure, else 44)", "43", False),
+        ("3 (90% sure) + 4i", "3", False),
+        ("2 (90% sure) and 3 (90% sure)", "2", False),
+        ("2 (I am 90% sure) or 3", "2", False),
+        ("Paris (70% sure) or Lyon", "Paris", False),
+    ],
+)
+def test_a_confidence_in_brackets_does_not_hide_the_rest_of_the_answer(line, gold, right):
+    assert LiftReward(variant="outcome")(completions=[f"Answer: {line}"], answer=[gold]) == [right]
