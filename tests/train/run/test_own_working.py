@@ -4,7 +4,7 @@ import pytest
 from bpe import codec as smollm2_codec
 from own_tags import BRACKETS
 from recipes import read_rows, tiny_config
-from tiny import tiny_problems
+from tiny import tiny_model_dir, tiny_problems
 
 from liftrl.rewards.base.atomic import write_jsonl
 from liftrl.rewards.base.errors import InputError
@@ -96,6 +96,7 @@ def test_with_no_gold_answer_a_program_or_a_passage_is_the_answer(reply, answer)
 def taught(tmp_path, monkeypatch):
     """The demos of the warm-up that a config runs on these rows, by the real start model."""
     monkeypatch.setenv("LIFTRL_CACHE", str(tmp_path / "cache"))
+    tiny_model_dir()  # It is cached, so it must be made while `warm_up` is still the real one.
 
     def run(rows, **settings):
         seen = []
