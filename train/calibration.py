@@ -65,7 +65,7 @@ def confidence_loss(
     # Summed over all ranks, this has the value and the gradient of e² − (1 − shared_weight) · mean(e)².
     mean = total / count.clamp(min=1)
     squares_L = error_L**2 - (1 - shared_weight) * mean * (2 * error_L - mean)
-    return (_MEAN_WEIGHT * squares_L + cross_entropy_L).sum()
+    return torch.sum(_MEAN_WEIGHT * squares_L + cross_entropy_L)
 
 
 def _terms(
