@@ -63,7 +63,11 @@ RUNS = {
 
 def scripted_run(model, folder, count, **settings):
     """The same rollouts on any number of ranks. The first rank has more second passes for `progress` to score."""
-    args = tiny.tiny_args(folder, per_device_train_batch_size=6 // count, **SHARED, **settings)
+    # One micro-batch a step: the confidence loss depends a little on how a batch is split, and TRL splits by rank.
+    whole = {**SHARED, "gradient_accumulation_steps": 1, "per_device_train_batch_size": 12 // count}
+    if count > 1:  # Each sharded run has processes of its own.
+        os.environ["ACCELERATE_GRADIENT_ACCUMULATION_STEPS"] = "1"
+    args = tiny.tiny_args(folder, **whole, **settings)
     trainer = ranks.Recording(
         model,
         reward_funcs=LiftReward(scorers={"progress": {"batch_size": 3}}),
