@@ -71,7 +71,7 @@ def main():
         )
         trainer.add_callback(turns := TakeTurns(trainer))
         trainer.remove_callback(PrinterCallback)
-        with quick_on_cpu(trainer.model):
+        with quick_on_cpu(trainer):
             trainer.train()
     peer, ours = (turns.seconds[rule] for rule in RULES)
     ratios = [one / other for one, other in zip(ours, peer, strict=True)]

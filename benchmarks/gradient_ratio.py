@@ -69,7 +69,7 @@ def step(folder, lora, completions, loss_type, **reward):
             callbacks=[seen := Gradient()],
         )
         trainer.remove_callback(PrinterCallback)
-        with quick_on_cpu(trainer.model):
+        with quick_on_cpu(trainer):
             trainer.train()
     return seen.flat, trainer.state.log_history[0]
 

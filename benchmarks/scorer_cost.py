@@ -90,7 +90,7 @@ def main():
             callbacks=[timed],
         )
         trainer.remove_callback(PrinterCallback)
-        with quick_on_cpu(trainer.model):
+        with quick_on_cpu(trainer):
             trainer.train()
     step = sum(timed.seconds["The step"][1:])
     print("| | CPU-seconds a batch | Share of the step |\n" + "| --- " * 3 + "|")

@@ -6,7 +6,6 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
@@ -126,7 +125,7 @@ class Rehearsal(TrainerCallback):  # type: ignore[misc]
         trainer.remove_callback(PrinterCallback)
         trainer.reward_funcs[0].first_steps.watching = False  # The check says the same, from more groups.
         trainer.reward_funcs[0].samples_groups = False  # A critic's lift, and its cost once it has weight.
-        with quick_on_cpu(trainer.model) if args.device.type == "cpu" else nullcontext():
+        with quick_on_cpu(trainer):
             trainer.train()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:

@@ -26,11 +26,11 @@ def read_arguments(
     tags: Tags | None = None,
     answer_column: str | None = None,
     needs_gold: bool = True,
-    group_by_prompt: bool = False,
+    standalone: bool = False,
 ) -> tuple[list[Sampled], Groups]:
     """Parse the completions: reuse the rollout hook's result, else decode the token ids, else (no trainer) use text.
 
-    With no trainer, or with `group_by_prompt`, completions are grouped by their prompt.
+    With no trainer, or if `standalone`, completions are grouped by their prompt.
     """
     columns = dict(arguments)
     completions, columns["prompt"] = columns.pop("completions"), columns.pop("prompts", None)
@@ -54,7 +54,7 @@ def read_arguments(
     environments = columns.get("environments") or [None] * count
     # A correctness function reads the columns as they are.
     batch = list(map(Sampled, rollouts, golds, answered if needs_gold else rows, completions, environments))
-    if view and not group_by_prompt:
+    if view and not standalone:
         return batch, view.groups(count)
     return batch, Groups([str(each.row.get("prompt", each.gold)) for each in batch])
 

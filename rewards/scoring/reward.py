@@ -122,7 +122,7 @@ class LiftReward:
         (0.0, '6*7=43.', {'knowledge_alignment': 0.0})
         """
         arguments = {"prompts": prompts, "completions": completions, "answer": answer, **columns}
-        scored = self.scored(arguments, calling_view(columns), group_by_prompt=True)
+        scored = self.scored(arguments, calling_view(columns), standalone=True)
         send_to_trainer(scored)
         return scored.rollouts
 
@@ -163,23 +163,21 @@ class LiftReward:
         arguments: Mapping[str, Any],
         view: TrainerView | None,
         by_step: bool = True,
-        group_by_prompt: bool = False,
+        standalone: bool = False,
     ) -> ScoredBatch:
-        """Grade and score a batch. With `group_by_prompt` it is no collective: it uses no other rank or policy."""
+        """Grade and score a batch. A `standalone` batch is grouped by prompt, and uses no other rank and no policy."""
         filled = [name for name in (self.answer_column, "answer", "solution") if name and _filled(arguments.get(name))]
         verifier = self.verifier(view, filled)
-        batch, groups = read_arguments(
-            arguments, view, self.tags, self.answer_column, verifier is None, group_by_prompt
-        )
+        batch, groups = read_arguments(arguments, view, self.tags, self.answer_column, verifier is None, standalone)
         passed_on = {name: arguments[name] for name in _PASSED_ON if arguments.get(name) is not None}
         decoder, loop = (view.codec, view.loop) if view and verifier else (None, None)
         verdicts = grade_rollouts(batch, verifier, decoder, loop=loop, **passed_on)
-        if view and verifier and not group_by_prompt:
+        if view and verifier and not standalone:
             view.note_correctness(verifier.name, verifier.right_at)
             if verifier.name == ENVIRONMENT:
                 view.stand_in_for_environment([own[-1].value for own in verdicts], paid=bool(view.weight_of(self)))
-        sample = self.samples_groups and not group_by_prompt
-        policy = view.policy if view and not group_by_prompt and self.scorers.needs_policy else None
+        sample = self.samples_groups and not standalone
+        policy = view.policy if view and not standalone and self.scorers.needs_policy else None
         scored = score(batch, verdicts, groups, self.scorers, self.learned, policy, by_step=by_step, sample=sample)
         for each in () if verifier else scored.rollouts:
             if each.correct is None:

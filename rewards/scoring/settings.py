@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from liftrl.rewards.base.errors import InputError
+from liftrl.rewards.base.shards import own_shard, spaced_entries
 from liftrl.rewards.scoring.config import RewardConfig
 
 _LEAST_MOVING = 0.5  # The minimum share of trainable weights that an optimizer step must change.
@@ -76,13 +77,12 @@ def refuse_rounded_updates(trainer: Any, learning_rate: float | None = None) -> 
     for group in optimizer.param_groups:
         rate = group.get("initial_lr", group["lr"]) if learning_rate is None else learning_rate
         for weight in group["params"] if rate else ():
-            local = weight.detach().to_local() if hasattr(weight, "to_local") else weight.detach()
-            some = local.flatten()[:: max(local.numel() // _SAMPLED_WEIGHTS, 1)]
+            size, some = own_shard(weight).numel(), spaced_entries(weight, _SAMPLED_WEIGHTS)
             if weight.requires_grad and some.numel():
                 halved = some.dtype in (torch.bfloat16, torch.float16)
                 moved = (some.float() + rate).to(some.dtype) != some
-                moving += local.numel() * (float(moved.float().mean()) if halved else 1.0)
-                total += local.numel()
+                moving += size * (float(moved.float().mean()) if halved else 1.0)
+                total += size
     if moving < _LEAST_MOVING * total:
         raise InputError(
             f"The trained weights are held in 16 bits, where a step at this learning rate moves only "

@@ -1,6 +1,7 @@
 """Computing each prefix once changes neither the gradient nor what is sampled."""
 
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -47,7 +48,7 @@ def test_the_gradient_is_the_same_from_fewer_rows(tmp_path, recompute):
     for quick in (False, True):
         trainer = wide_trainer(tmp_path, activation_checkpointing=recompute)
         rows.append(rows_computed(trainer))
-        with quick_on_cpu(trainer.model) if quick else nullcontext():
+        with quick_on_cpu(trainer) if quick else nullcontext():
             trainer.train()
         gradients.append(trainer.pop_callback(Gradients).flat)
     assert gradients[0].norm() > 0 and sum(rows[1]) < 0.8 * sum(rows[0])
@@ -59,7 +60,7 @@ def test_samples_follow_the_policy_and_carry_its_logprobs(tmp_path):
     with torch.no_grad():
         trainer.model.get_output_embeddings().weight.mul_(10)
         first = trainer.model(torch.tensor([prompt])).logits[0, -1].softmax(0)
-    with quick_on_cpu(trainer.model):
+    with quick_on_cpu(trainer):
         samples = trainer.view.sampler().sample([Request(prompt)] * 400, 2, seed=0)
         with pytest.raises(RuntimeError, match="probability tensor"):
             torch.multinomial(torch.tensor([[0.5, float("nan")]]), num_samples=1)
@@ -79,6 +80,6 @@ def test_rows_that_only_begin_alike_are_not_taken_for_copies():
 
 def test_under_dropout_each_copy_of_a_row_gets_its_own_mask():
     model = get_peft_model(lab_model(lab_tokenizer(), width=256, layers=1), LoraConfig(lora_dropout=0.5, **RANDOM_LORA))
-    with quick_on_cpu(model):
+    with quick_on_cpu(SimpleNamespace(model=model, args=SimpleNamespace(device=model.device))):
         dropped, whole = (model.train(mode)(torch.tensor([[7, 8, 9]] * 2)).logits for mode in (True, False))
     assert not torch.equal(*dropped) and torch.equal(*whole)

@@ -3,7 +3,6 @@
 import logging
 import shutil
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +84,7 @@ def fine_tune(
     if folder.checkpoint and trained:
         load_shards(trainer, folder.checkpoint)
     else:
-        with quick_on_cpu(trainer.model) if args.device.type == "cpu" else nullcontext():
+        with quick_on_cpu(trainer):
             trainer.train(resume_from_checkpoint=str(folder.checkpoint) if folder.checkpoint else None)
     _finish(folder, lambda path: trainer.save_model(str(path)))
 

@@ -17,12 +17,16 @@ _NARROWEST = 256  # In a narrower model, finding the repeated rows costs more th
 
 
 @contextmanager
-def quick_on_cpu(model: Any) -> Iterator[None]:
+def quick_on_cpu(trainer: Any) -> Iterator[None]:
     """While this is open, TRL's output layer skips prompts and padding, and a LoRA model computes each prefix once.
 
     A group's rollouts share their prompt, and short ones often begin alike. So most of a batch's hidden states are
     copies of others, in sampling and in the loss alike. A layer that treats each token alone need not repeat them.
     """
+    if trainer.args.device.type != "cpu":
+        yield
+        return
+    model = trainer.model
     with ExitStack() as stack:
         stack.enter_context(
             patch.multiple(trl.trainer.utils, _use_triton=lambda _: True, _CHUNKED_LOGPROB_CHUNK_SIZE=_TILE)
