@@ -2,7 +2,7 @@
 
 Every token of a pass gets the task advantage, and the tokens of a checked step also get that step's credit. The
 confidence's digits get only the calibration advantage. The advantage of stating a confidence at all goes to the token
-that opens the statement, or to the EOS token if there is no statement.
+that opens the statement, or to the EOS token if there is no statement. A pass that is cut off has neither token.
 """
 
 import math
@@ -33,6 +33,7 @@ class Tally:
     calibration: float | None  # None where the variant has no such term.
     confidence: float | None  # None if the answer or the confidence is missing.
     right: bool
+    cut_off: bool  # It reached a limit before it stated a confidence.
     tokens: Sequence[int]  # The number of tokens in each step.
     values: dict[str, Sequence[float | None]]  # Step values, from each scorer that the variant pays.
     blame_only: frozenset[str]  # The scorers whose values may lower this pass's credit, and not raise it.
@@ -63,6 +64,7 @@ def advantages(
     others_N: Floats | None = None,
     scale_rewards: str = "none",
     rng: random.Random | None = None,
+    cut_off_cost: float = 0.0,
 ) -> list[Advantage]:
     """An advantage for each token of this rank's completions. With many ranks it is a collective.
 
@@ -71,7 +73,9 @@ def advantages(
     """
     groups, rng = scored.groups, rng or random.Random(0)
     tallies = groups.grouped([(tally(each), each.reward) for each in scored.rollouts])
-    credits = groups.own_share([_group_credit([passes for passes, _ in group], scored, rng) for group in tallies])
+    credits = groups.own_share(
+        [_group_credit([passes for passes, _ in group], scored, rng, cut_off_cost) for group in tallies]
+    )
 
     own_N = np.full(len(groups.keys), np.nan)
     for rows, group in zip(groups.rows, tallies, strict=True):
@@ -116,6 +120,7 @@ def tally(scored: ScoredRollout) -> list[Tally]:
             calibration=one.terms.get(CALIBRATION),
             confidence=one.parsed.trace.confidence if one.verdict.answered else None,
             right=bool(one.verdict.correct),
+            cut_off=one.parsed.cut_off and one.parsed.trace.confidence is None,
             tokens=tokens,
             values={
                 name: [value if count else None for count, value in zip(tokens, values, strict=True)]
@@ -128,7 +133,9 @@ def tally(scored: ScoredRollout) -> list[Tally]:
     return [] if scored.reward is None else list(map(of, scored.passes))
 
 
-def _group_credit(group: Sequence[Sequence[Tally]], batch: ScoredBatch, rng: random.Random) -> list[list[Credit]]:
+def _group_credit(
+    group: Sequence[Sequence[Tally]], batch: ScoredBatch, rng: random.Random, cut_off_cost: float
+) -> list[list[Credit]]:
     """The baseline of a first pass is the group's mean. The baseline of a second pass is its own first pass."""
     firsts = [passes[0] for passes in group if passes]
     if not firsts:
@@ -151,11 +158,16 @@ def _group_credit(group: Sequence[Sequence[Tally]], batch: ScoredBatch, rng: ran
     unit = 1 / deviation if deviation > _TINY else 1.0
     steps = iter(_step_credit([one for passes in group for one in passes], batch, rng))
 
-    def credit(one: Tally, baseline: Floats) -> Credit:
-        task, stated, number = (figures(one) - baseline).tolist()
+    # Where most rollouts need more room than they have, a cost for running out would pay for a quick guess.
+    cut_off_share = fmean(first.cut_off for first in firsts)
+    cost = cut_off_cost if cut_off_share < 0.5 else 0.0
+
+    def credit(one: Tally, first: Tally | None) -> Credit:
+        task, stated, number = (figures(one) - (figures(first) if first else mean)).tolist()
+        task -= 0.0 if first else cost * (one.cut_off - cut_off_share)
         return Credit(task, stated, None if one.calibration is None else number * unit, next(steps))
 
-    return [[credit(one, figures(passes[0]) if n else mean) for n, one in enumerate(passes)] for passes in group]
+    return [[credit(one, passes[0] if n else None) for n, one in enumerate(passes)] for passes in group]
 
 
 def _step_credit(passes: Sequence[Tally], batch: ScoredBatch, rng: random.Random) -> list[Floats]:

@@ -28,6 +28,8 @@ from liftrl.train.trl_adapter.wandb_callback import make_failures_harmless
 
 _STATE = "liftrl.credit"
 _RATIO_PER_WEIGHT = 20.0  # So that the default weights give the confidence 1.6 times the policy's gradient.
+# In a group that is all wrong, nothing else stops the confidence loss from wearing the reasoning down until it rambles.
+_CUT_OFF_COST = 0.1
 
 
 class LiftGRPOTrainer(BridgedGRPOTrainer):
@@ -84,11 +86,12 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
         others_NF = np.delete(rewards_NF.double().cpu().numpy() * weights_F, index, axis=1)
         others_N = np.where(np.isnan(others_NF).all(axis=1), np.nan, np.nansum(others_NF, axis=1))
         weight, rng = float(weights_F[index]), random.Random(f"{self.args.seed} {self.state.global_step}")
-        credited = advantages(batch, weight, others_N, self.args.scale_rewards, rng)
+        taught = config.rule == "regression" and weight > 0 and config.calibration_weight > 0
+        cost = _CUT_OFF_COST if taught and balanced and not self.args.mask_truncated_completions else 0.0
+        credited = advantages(batch, weight, others_N, self.args.scale_rewards, rng, cost)
         self._log_credit(batch.rollouts, credited)
 
-        taught = batch.config.rule == "regression" and weight > 0
-        strength = taught * batch.config.calibration_weight * batch.config.confidence_loss_weight
+        strength = taught * config.calibration_weight * config.confidence_loss_weight
         # Beside a heavier reward function, the confidence counts for as much less as the LiftReward does.
         self.balance.ratio = strength and _RATIO_PER_WEIGHT * strength * weight / float(np.abs(weights_F).max())
         self.balance.fixed = 0.0 if balanced else weight * strength

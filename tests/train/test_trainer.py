@@ -207,6 +207,23 @@ def test_a_truncated_completion_that_is_masked_teaches_no_confidence(tmp_path):
     assert not trained_gradient(tmp_path, LiftGRPOTrainer, args, rollout_func=hook, reward_funcs=LiftReward())[1].any()
 
 
+@pytest.mark.parametrize(
+    ("cut_off", "masked", "cost"), [(1, False, 0.1), (2, False, 0.0), (3, False, 0.0), (1, True, 0.0)]
+)
+def test_running_out_of_tokens_costs_a_little_only_where_most_of_the_group_finishes(tmp_path, cut_off, masked, cost):
+    rambling, finished, share = "1+1=3. 3+1=5. ", attempt(1, 0.2), cut_off / 4
+    tokenizer, gradient = trained_gradient(
+        tmp_path,
+        LiftGRPOTrainer,
+        {"mask_truncated_completions": masked},
+        rollout_func=scripted([(rambling, None)] * cut_off + [(finished, None)] * (4 - cut_off)),
+        reward_funcs=LiftReward(confidence_loss_weight=0, beta=0),
+    )
+    rows = [[(f"<think>{rambling}", None if masked else cost * (share - 1))]] * cut_off
+    rows += [spans(f"<think>{finished}", cost * share, 0.0, 0.796 * share)] * (4 - cut_off)
+    torch.testing.assert_close(gradient, hand_gradient(tokenizer, rows), atol=1e-5, rtol=1e-3)
+
+
 def test_a_wrapped_reward_keeps_its_credit(tmp_path):
     reward = LiftReward()
 
