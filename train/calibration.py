@@ -5,7 +5,8 @@
 π is the policy's distribution over the confidences that it could state after this trace, and μ is the mean of π. The
 first term is a proper score of μ, lowest at P(right | trace). q is a narrow bell around μ, taken as a constant, so the
 second term leaves the mean alone. It keeps π from narrowing to one value: there the softmax saturates and nothing more
-is learned, which is how a policy gradient on the sampled number collapses to a constant.
+is learned, which is how a policy gradient on the sampled number collapses to a constant. The second
+term also covers the token that ends the number. Teaching digits alone would make the numbers grow ever longer.
 
 A batch's mean error is mostly the luck of its few problems. In a pretrained model, whose state at the confidence is
 nearly the same for every trace, that error's gradient would drown what tells traces apart. So it counts for less.
@@ -75,25 +76,28 @@ def _terms(
     depth = max(len(target.spelling.choices) for _, target in flat)
     grid = max(len(target.spelling.values_G) for _, target in flat)
     positions_LD, leads_LDG = np.zeros((len(flat), depth), dtype=np.int64), np.full((len(flat), depth, grid), -1)
-    values_LG = np.full((len(flat), grid), np.nan)
+    values_LG, only_ends_LD = np.full((len(flat), grid), np.nan), np.zeros((len(flat), depth), dtype=bool)
     for n, (_, target) in enumerate(flat):
         spelling, count = target.spelling, len(target.spelling.values_G)
         values_LG[n, :count] = spelling.values_G
         for d, choice in enumerate(spelling.choices):
             positions_LD[n, d], leads_LDG[n, d, :count] = choice.position, choice.leads_G
+            only_ends_LD[n, d] = choice.only_ends
 
     def on_device(values: object, dtype: torch.dtype = torch.float32) -> torch.Tensor:
         return torch.as_tensor(values, dtype=dtype, device=logprobs_BTK.device)
 
     rows_L, leads = on_device([b for b, _ in flat], torch.long), on_device(leads_LDG, torch.long)
     logprobs_LDK = logprobs_BTK[rows_L[:, None], on_device(positions_LD, torch.long)]
-    # Each value's logprob, up to and including its first token that differs from the sampled ones.
-    logprobs_LG = (logprobs_LDK.gather(2, leads.clamp(min=0)) * (leads >= 0)).sum(1)
+    logprobs_LDG = logprobs_LDK.gather(2, leads.clamp(min=0)) * (leads >= 0)
+    # Each value's logprob, up to and including its first token that differs from the sampled ones. The ending is known
+    # only for the sampled value, so it would lower that one's share.
+    logprobs_LG = logprobs_LDG.masked_fill(on_device(only_ends_LD, torch.bool)[..., None], 0).sum(1)
     grid_LG = on_device(values_LG)
     shares_LG = (logprobs_LG + _within_branches(grid_LG, leads, logprobs_LG.detach())).softmax(1)
     mean_L = (shares_LG * grid_LG.nan_to_num()).sum(1)
     error_L = mean_L - on_device([target.right for _, target in flat])
-    return error_L, -(bell(grid_LG, mean_L.detach()) * logprobs_LG).sum(1)
+    return error_L, -(bell(grid_LG, mean_L.detach()) * logprobs_LDG.sum(1)).sum(1)
 
 
 def _within_branches(values_LG: torch.Tensor, leads_LDG: torch.Tensor, logprobs_LG: torch.Tensor) -> torch.Tensor:

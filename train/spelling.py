@@ -18,11 +18,12 @@ _CONTEXT = 200  # Characters on each side of the number that its value may depen
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """A position in the completion where the choice of token narrows down the confidence value."""
+    """A position in the completion where the choice of token narrows down the confidence value, or ends its number."""
 
     position: int
     tokens: list[int]
     leads_G: NDArray[np.int64]  # The index in `tokens` that leads on to each value; −1 for those ruled out before.
+    only_ends: bool = False  # Only one value is left, and its number is complete.
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,10 +69,11 @@ class Speller:
         for depth, sampled in enumerate(ids[start : end + len(following)]):
             options = {g: path[depth] for g in alive if depth < len(path := paths[g] + following)}
             tokens = sorted(set(options.values()))
-            if len(tokens) > 1 or any(depth < len(paths[g]) for g in options):
+            if tokens:
                 leads_G = np.full(len(paths), -1)
                 leads_G[list(options)] = [tokens.index(token) for token in options.values()]
-                choices.append(Choice(start + depth, tokens, leads_G))
+                only_ends = len(tokens) == 1 and all(depth >= len(paths[g]) for g in options)
+                choices.append(Choice(start + depth, tokens, leads_G, only_ends))
             alive = [g for g, token in options.items() if token == sampled]
         return Spelling(np.array(list(numbers.values())), choices, parsed.digits)
 

@@ -54,6 +54,33 @@ def test_the_choices_lie_on_the_number_and_lead_to_its_value(name, ending):
     assert spelling.values_G[following].tolist() == ([] if "837" in ending or ">1<" in ending else [stated])
 
 
+@pytest.mark.parametrize("name", TOKENIZERS)
+@pytest.mark.parametrize("number", ["0.8", "0.85"])
+def test_the_token_that_ends_a_number_is_taught_and_does_not_move_the_mean(name, number):
+    """Otherwise only further digits would ever be made more likely, and the numbers would grow without end."""
+    rows, (ids,) = taught(name, [f"<confidence>{number}</confidence>"])
+    end = rows[0][0].spelling.choices[-1].position
+    assert codec(name).decode(ids[:end]).endswith(number)
+    tokens_BTK = candidate_tokens(rows, len(ids))
+    assert tokens_BTK[0, end, 0] == ids[end]
+
+    def gradient(ending_logprob):
+        logprobs_BTK = torch.where(tokens_BTK == torch.tensor(ids)[:, None], -0.1, -5.0)
+        logprobs_BTK[0, end, 0] = ending_logprob
+        confidence_loss(rows, logprobs_BTK.requires_grad_()).backward()
+        return logprobs_BTK.grad
+
+    assert gradient(-0.1)[0, end, 0] < -0.1
+    torch.testing.assert_close(gradient(-3.0), gradient(-0.1))
+
+
+def test_a_third_decimal_is_taught_to_give_way_to_the_end_of_the_number():
+    ((target,),), (ids,) = taught(SMOLLM2, ["<confidence>0.5555</confidence>"])
+    last = target.spelling.choices[-1]
+    assert codec(SMOLLM2).decode(ids[: last.position]).endswith(">0.55")
+    assert codec(SMOLLM2).decode(last.tokens) == "</"
+
+
 @given(st.floats(0, 1), st.sampled_from([6, 11, 21]))
 def test_the_bell_keeps_the_mean_and_never_narrows_to_one_value(mean, count):
     values = torch.linspace(0, 1, count)

@@ -31,7 +31,7 @@ def test_the_confidence_rule_finds_the_digits_and_steps_find_their_tokens(kind):
     read = scored.rollout.first
     spelling = Speller(codec).spell(read, ids)
     assert spelling.values_G == pytest.approx(np.linspace(0, 1, 11))
-    assert [codec.decode([ids[choice.position]]) for choice in spelling.choices] == ["0", ".", "7"]
+    assert [codec.decode([ids[choice.position]]) for choice in spelling.choices[:-1]] == ["0", ".", "7"]
     assert [step.values for step in scored.steps] == [{"knowledge_alignment": 1}] * 2
     assert codec.decode(ids[slice(*read.tokens_of(scored.steps[1].range))]).strip().startswith("84+5=89.")
 
