@@ -14,6 +14,7 @@ from liftrl.rewards.base.alerts import alert
 MIN_TRACES = 20  # Fewer show nothing.
 CONSTANT_STD = 0.03
 MIN_CONFIDENCE_RATE = 0.5
+CONFIDENCE_FALL = 0.1  # In the share of traces that state one.
 GIVE_UP_CONFIDENCE = 0.05
 GIVE_UP_LENGTH = 0.5  # Of the same problem's replies at the baseline.
 GIVE_UP_RISE = 0.15
@@ -29,6 +30,7 @@ TITLES = {
     "no_variance": "Groups have no reward variance",
     "unlabelled": "The labeller failed",
     "constant_confidence": "Confidence has collapsed to a constant",
+    "no_confidence": "The confidence is vanishing",
     "giving_up": "The model may be giving up",
     "no_reasoning": "The reasoning is vanishing",
     "hedging": "Hedging is growing",
@@ -51,6 +53,7 @@ def drift_warnings(baseline: Row, row: Row, log_history: Sequence[Row] = ()) -> 
     if row["step"] != baseline["step"] and row["traces"] >= MIN_TRACES and row["accuracy"] is not None:
         found |= {
             "constant_confidence": _constant_confidence(row),
+            "no_confidence": _no_confidence(baseline, row),
             "giving_up": _giving_up(baseline, row),
             "hedging": _hedging(baseline, row),
         }
@@ -67,6 +70,17 @@ def _constant_confidence(row: Row) -> str | None:
         f"Confidence has collapsed to a constant: the model says about {row['mean_confidence']:.2f} whether it is "
         f"right or wrong (accuracy {accuracy:.0%}). A lower Brier score then means nothing; watch Brier skill and "
         "AUROC, and keep the calibration term at full weight."
+    )
+
+
+def _no_confidence(baseline: Row, row: Row) -> str | None:
+    before, now, interval = baseline.get("confidence_rate"), row.get("confidence_rate"), row.get("confidence_rate_ci")
+    if before is None or now is None or before - now < CONFIDENCE_FALL or not interval or interval[1] >= before:
+        return None
+    return (
+        f"The confidence is vanishing: {now:.0%} of traces state one ({before:.0%} at step {baseline['step']}), and "
+        "the calibration figures leave the others out. Read the traces: if they are cut off, raise the token limit; "
+        "if they have lost the format, lower the learning rate."
     )
 
 
