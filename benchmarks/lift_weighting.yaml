@@ -14,7 +14,7 @@ base:
   per_device_train_batch_size: 64
   num_generations: 8
   max_completion_length: 40
-  reward: {paid: [], beta: 1, confidence_loss_weight: 0.02}
+  reward: {paid: [], beta: 1}
   reconsider: {mode: off}
   drift: {problems: 250, samples: 2, every: 60}
 seeds: [0, 1, 2, 3, 4]

@@ -1,4 +1,5 @@
 # Chooses each arm's learning rate for `smollm2-reasoning-ab`, on other problems and at another seed. See docs/results.md.
+# Give it `--generator.seed 0 --drift.every 100`.
 base: smollm2-reasoning
 seeds: [100]
 parallel: 2

@@ -16,6 +16,6 @@ max_completion_length: 40
 logging_steps: 1
 save_steps: 60
 
-reward: {variant: lift, alignment: references, references: {model: exact}, confidence_loss_weight: 0.02}
+reward: {variant: lift, alignment: references, references: {model: exact}}
 reconsider: {max_tokens: 40}
 drift: {problems: 250, samples: 4, every: 60}

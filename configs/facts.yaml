@@ -18,6 +18,6 @@ max_completion_length: 40
 logging_steps: 10
 save_steps: 120
 
-reward: {variant: lift, alignment: references, references: {model: exact}, confidence_loss_weight: 0.02}
+reward: {variant: lift, alignment: references, references: {model: exact}}
 reconsider: {mode: off}
 drift: {problems: 250, samples: 4, every: 30}

@@ -5,6 +5,6 @@ parallel: 2
 control: regression
 arms:
   regression: {reconsider: {mode: off}}
-  sampled: {reward: {confidence_rule: sampled}, learning_rate: 1e-4, beta: 0, reconsider: {mode: off}}
-  brier: {reward: {variant: brier}, learning_rate: 3e-4, beta: 0, reconsider: {mode: off}}
-  dcpo: {reward: {confidence_rule: dcpo}, learning_rate: 3e-4, beta: 0, reconsider: {mode: off}}
+  sampled: {reward: {confidence_rule: sampled}, learning_rate: 1e-4, reconsider: {mode: off}}
+  brier: {reward: {variant: brier}, learning_rate: 3e-4, reconsider: {mode: off}}
+  dcpo: {reward: {confidence_rule: dcpo}, learning_rate: 3e-4, reconsider: {mode: off}}

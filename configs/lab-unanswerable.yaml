@@ -8,7 +8,6 @@ warmup: {steps: 1500, batch_size: 32, learning_rate: 6e-3}
 max_steps: 120
 learning_rate: 2e-4
 lr_scheduler_type: constant
-beta: 0.1  # The KL term. In so small a model, teaching the confidence's digits would spoil the arithmetic's.
 per_device_train_batch_size: 64
 num_generations: 8
 max_completion_length: 64
