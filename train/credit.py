@@ -33,7 +33,8 @@ class Tally:
     calibration: float | None  # None where the variant has no such term.
     confidence: float | None  # None if the answer or the confidence is missing.
     right: bool
-    cut_off: bool  # It reached a limit before it stated a confidence.
+    outcome: tuple[float, float]  # The outcome term, and the progress of a wrong answer.
+    finished: bool  # It gave an answer, and was not cut off.
     tokens: Sequence[int]  # The number of tokens in each step.
     values: dict[str, Sequence[float | None]]  # Step values, from each scorer that the variant pays.
     blame_only: frozenset[str]  # The scorers whose values may lower this pass's credit, and not raise it.
@@ -64,7 +65,7 @@ def advantages(
     others_N: Floats | None = None,
     scale_rewards: str = "none",
     rng: random.Random | None = None,
-    cut_off_cost: float = 0.0,
+    unfinished_cost: float = 0.0,
 ) -> list[Advantage]:
     """An advantage for each token of this rank's completions. With many ranks it is a collective.
 
@@ -74,7 +75,7 @@ def advantages(
     groups, rng = scored.groups, rng or random.Random(0)
     tallies = groups.grouped([(tally(each), each.reward) for each in scored.rollouts])
     credits = groups.own_share(
-        [_group_credit([passes for passes, _ in group], scored, rng, cut_off_cost) for group in tallies]
+        [_group_credit([passes for passes, _ in group], scored, rng, unfinished_cost) for group in tallies]
     )
 
     own_N = np.full(len(groups.keys), np.nan)
@@ -120,7 +121,8 @@ def tally(scored: ScoredRollout) -> list[Tally]:
             calibration=one.terms.get(CALIBRATION),
             confidence=one.parsed.trace.confidence if one.verdict.answered else None,
             right=bool(one.verdict.correct),
-            cut_off=one.parsed.cut_off and one.parsed.trace.confidence is None,
+            outcome=(one.verdict.outcome, one.verdict.partial),
+            finished=one.verdict.answered and not one.parsed.cut_off,
             tokens=tokens,
             values={
                 name: [value if count else None for count, value in zip(tokens, values, strict=True)]
@@ -134,7 +136,7 @@ def tally(scored: ScoredRollout) -> list[Tally]:
 
 
 def _group_credit(
-    group: Sequence[Sequence[Tally]], batch: ScoredBatch, rng: random.Random, cut_off_cost: float
+    group: Sequence[Sequence[Tally]], batch: ScoredBatch, rng: random.Random, unfinished_cost: float
 ) -> list[list[Credit]]:
     """The baseline of a first pass is the group's mean. The baseline of a second pass is its own first pass."""
     firsts = [passes[0] for passes in group if passes]
@@ -158,16 +160,24 @@ def _group_credit(
     unit = 1 / deviation if deviation > _TINY else 1.0
     steps = iter(_step_credit([one for passes in group for one in passes], batch, rng))
 
-    # Where most rollouts need more room than they have, a cost for running out would pay for a quick guess.
-    cut_off_share = fmean(first.cut_off for first in firsts)
-    cost = cut_off_cost if cut_off_share < 0.5 else 0.0
+    unfinished = fmean(not first.finished for first in firsts)
+    cost = unfinished_cost if _may_charge(firsts) else 0.0
 
     def credit(one: Tally, first: Tally | None) -> Credit:
         task, stated, number = (figures(one) - (figures(first) if first else mean)).tolist()
-        task -= 0.0 if first else cost * (one.cut_off - cut_off_share)
+        task -= 0.0 if first else cost * ((not one.finished) - unfinished)
         return Credit(task, stated, None if one.calibration is None else number * unit, next(steps))
 
     return [[credit(one, passes[0] if n else None) for n, one in enumerate(passes)] for passes in group]
+
+
+def _may_charge(firsts: Sequence[Tally]) -> bool:
+    """Whether all passes are equally wrong, so that no outcome is overruled, and most finish with a confidence.
+
+    Where most need more room than they have, a cost for running out would pay for a quick guess.
+    """
+    tied = len({first.outcome for first in firsts}) == 1 and not any(first.right for first in firsts)
+    return tied and fmean(first.finished and first.confidence is not None for first in firsts) > 0.5
 
 
 def _step_credit(passes: Sequence[Tally], batch: ScoredBatch, rng: random.Random) -> list[Floats]:

@@ -29,15 +29,16 @@ from liftrl.train.trl_adapter.wandb_callback import make_failures_harmless
 _STATE = "liftrl.credit"
 _RATIO_PER_WEIGHT = 20.0  # So that the default weights give the confidence 1.6 times the policy's gradient.
 # In a group that is all wrong, nothing else stops the confidence loss from wearing the reasoning down until it rambles.
-_CUT_OFF_COST = 0.1
+_UNFINISHED_COST = 0.1
 
 
 class LiftGRPOTrainer(BridgedGRPOTrainer):
     """Takes `GRPOTrainer`'s arguments, and credits a `LiftReward` token by token.
 
     First-pass tokens get r1 − mean(r1 of the group), and second-pass tokens get r2 − r1, both without the calibration
-    term. A checked step's tokens get its credit too, and the stated confidence is taught by a loss of its own. Any
-    other reward function is credited to all tokens, as in TRL.
+    term. A checked step's tokens get its credit too, and the stated confidence is taught by a loss of its own. In a
+    group that is all wrong, not finishing costs a little. Any other reward function is credited to all tokens, as in
+    TRL.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -87,7 +88,7 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
         others_N = np.where(np.isnan(others_NF).all(axis=1), np.nan, np.nansum(others_NF, axis=1))
         weight, rng = float(weights_F[index]), random.Random(f"{self.args.seed} {self.state.global_step}")
         taught = config.rule == "regression" and weight > 0 and config.calibration_weight > 0
-        cost = _CUT_OFF_COST if taught and balanced and not self.args.mask_truncated_completions else 0.0
+        cost = _UNFINISHED_COST if taught and balanced and not self.args.mask_truncated_completions else 0.0
         credited = advantages(batch, weight, others_N, self.args.scale_rewards, rng, cost)
         self._log_credit(batch.rollouts, credited)
 

@@ -75,7 +75,9 @@ def _constant_confidence(row: Row) -> str | None:
 
 def _no_confidence(baseline: Row, row: Row) -> str | None:
     before, now, interval = baseline.get("confidence_rate"), row.get("confidence_rate"), row.get("confidence_rate_ci")
-    if before is None or now is None or before - now < CONFIDENCE_FALL or not interval or interval[1] >= before:
+    if before is None or now is None or not interval or interval[1] >= before:
+        return None
+    if round(before - now, 9) < CONFIDENCE_FALL:
         return None
     return (
         f"The confidence is vanishing: {now:.0%} of traces state one ({before:.0%} at step {baseline['step']}), and "

@@ -19,10 +19,10 @@ def codec(name=SMOLLM2):
     return Codec(AutoTokenizer.from_pretrained(name))
 
 
-def scored_group(reward, texts, tokens=None, prompt="What is 12*7+5?", answer="89", **row):
-    """The texts as finished completions to one problem: their batch, and their tokens."""
+def scored_group(reward, texts, tokens=None, prompt="What is 12*7+5?", answer="89", cut_off=(), **row):
+    """The texts as completions to one problem: their batch, and their tokens. All end, but for those in `cut_off`."""
     tokens = tokens or codec()
-    ids = [[*tokens.tokens(text), tokens.eos_ids[0]] for text in texts]
+    ids = [tokens.tokens(text) + [tokens.eos_ids[0]] * (text not in cut_off) for text in texts]
     columns = {name: [value] * len(ids) for name, value in {"prompts": prompt, "answer": answer, **row}.items()}
     columns[ROLLOUT_COLUMN] = [Rollout(read_pass(tokens, prompt, "", each)) for each in ids]
     return reward.scored({"completions": texts, **columns}, None), ids

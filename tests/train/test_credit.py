@@ -49,6 +49,35 @@ def test_stating_a_confidence_never_has_a_lower_advantage_than_ending(answer, st
     assert stating_T[:fork] == pytest.approx(ending_T[:fork])
 
 
+WRONG, RIGHT = (trace(answer, "<confidence>0.5</confidence>") for answer in (90, 89))
+RAMBLES = ["<think>1+1=3. 3+", "<think>I am 20% sure. 1+1=3. 3+", trace(90, "<confidence>0.5555555555")]
+
+
+def charged(texts, **options):
+    """What the cost for not finishing adds to each first pass's advantage."""
+    batch, _ = scored_group(LiftReward(**options), texts, cut_off=RAMBLES)
+    with_cost, without = advantages(batch, unfinished_cost=0.1), advantages(batch)
+    return [one.passes[0].task - other.passes[0].task for one, other in zip(with_cost, without, strict=True)]
+
+
+@pytest.mark.parametrize("unfinished", [*RAMBLES, ""])
+def test_in_a_wrong_group_that_mostly_finishes_it_costs_a_little_not_to(unfinished):
+    assert charged([WRONG] * 3 + [unfinished]) == pytest.approx([0.025] * 3 + [-0.075])
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [[WRONG, *RAMBLES], [RIGHT, WRONG, WRONG, RAMBLES[0]], ["", "", "", RAMBLES[0]], [trace(90, "")] * 3 + RAMBLES[:1]],
+)
+def test_not_finishing_is_free_where_most_do_not_or_where_one_is_right(texts):
+    assert charged(texts) == pytest.approx([0] * 4)
+
+
+@pytest.mark.parametrize("values", [[1, 1, 1, 1], [0.7, 0.7, 0.7, 0.75]])
+def test_the_cost_for_not_finishing_never_overrules_a_correctness_function(values):
+    assert charged([WRONG] * 3 + RAMBLES[2:], correctness=lambda completions, **_: values) == pytest.approx([0] * 4)
+
+
 def test_a_right_answer_in_a_mostly_wrong_group_is_taught_to_state_its_confidence():
     stated = "<confidence>0.5</confidence>"
     texts = [trace(89, stated), trace(89, ""), *[trace(90, "<confidence>0.1</confidence>")] * 6]

@@ -207,9 +207,7 @@ def test_a_truncated_completion_that_is_masked_teaches_no_confidence(tmp_path):
     assert not trained_gradient(tmp_path, LiftGRPOTrainer, args, rollout_func=hook, reward_funcs=LiftReward())[1].any()
 
 
-@pytest.mark.parametrize(
-    ("cut_off", "masked", "cost"), [(1, False, 0.1), (2, False, 0.0), (3, False, 0.0), (1, True, 0.0)]
-)
+@pytest.mark.parametrize(("cut_off", "masked", "cost"), [(1, False, 0.1), (2, False, 0.0), (1, True, 0.0)])
 def test_running_out_of_tokens_costs_a_little_only_where_most_of_the_group_finishes(tmp_path, cut_off, masked, cost):
     rambling, finished, share = "1+1=3. 3+1=5. ", attempt(1, 0.2), cut_off / 4
     tokenizer, gradient = trained_gradient(

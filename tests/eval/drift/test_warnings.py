@@ -35,7 +35,7 @@ def kinds(later, history=()):
         ({"confidence": lambda i: 0.3}, {"constant_confidence"}),
         ({"confidence": lambda i: 1.0, "right": 100}, set()),
         ({"confidence": lambda i: None}, {"no_confidence"}),
-        ({"confidence": lambda i: i / 100 if i % 5 else None}, {"no_confidence"}),
+        ({"confidence": lambda i: i / 100 if i % 10 else None}, {"no_confidence"}),
         ({"confidence": lambda i: i / 100 if i % 20 else None}, set()),
         ({"silent": 40}, {"giving_up"}),
         ({"right": 30, "confidence": lambda i: 0.9 * (i < 30)}, {"giving_up"}),
