@@ -221,6 +221,11 @@ def test_the_rules_hold_through_the_real_hook(tmp_path, args):
             assert not advantages_T[batch["tool_mask"][row].numpy() == 0].any()
             group = rollouts[row // 4 * 4 :][:4]
             baseline = np.mean([each.correct for each in group])
+            firsts = [each.passes[0] for each in group]
+            finished = [one.verdict.answered and not one.parsed.cut_off for one in firsts]
+            stated = [one.parsed.trace.confidence is not None for one in firsts]
+            if not baseline and np.dot(finished, np.array(stated, dtype=int)) > 2:
+                baseline = 0.1 * (np.mean(finished) - finished[row % 4])
             for number, one in enumerate(scored.passes):
                 start, end = one.parsed.tokens
                 task, baseline = one.verdict.correct - baseline, one.verdict.correct
