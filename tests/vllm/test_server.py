@@ -56,6 +56,7 @@ def test_the_papers_recipe_trains_a_tiny_model(url, tmp_path):
     transfers = without_weight_transfer()
     words = [
         *shrunk(tmp_path, critic=True),
+        "--warmup.learning_rate=1e-12",  # The warmed-up weights cannot reach the server either.
         "--vllm_server_port",
         url.rpartition(":")[2],
         "--output_dir",
