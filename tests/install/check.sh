@@ -14,11 +14,11 @@ if [ "$1" = wheel ]; then
     git -C "$checkout" ls-files -z --cached --others --exclude-standard | tar -C "$checkout" --null -T - -c | tar -x -C source
     venv/bin/pip wheel --quiet --no-deps --wheel-dir dist ./source
     rm -rf source
-    package=$(echo dist/liftrl-*.whl)
+    venv/bin/pip install --quiet -c "$checkout/constraints.txt" dist/liftrl-*.whl
 else
-    package=git+file://$checkout
+    venv/bin/pip install --quiet "git+file://$checkout"  # With no constraints, as a user would.
 fi
-venv/bin/pip install --quiet -c "$checkout/constraints.txt" "$package"
+venv/bin/pip list --disable-pip-version-check | grep -Ei '^(liftrl|torch|transformers|trl|peft|datasets|wandb) '
 
 venv/bin/liftrl train lab --output_dir lab --warmup.steps 60 --max_steps 2 --drift.problems 16
 test -s lab/report.html
