@@ -5,8 +5,8 @@
 π is the policy's distribution over the confidences that it could state after this trace, and μ is the mean of π. The
 first term is a proper score of μ, lowest at P(right | trace). q is a narrow bell around μ, taken as a constant, so the
 second term leaves the mean alone. It keeps π from narrowing to one value: there the softmax saturates and nothing more
-is learned, which is how a policy gradient on the sampled number collapses to a constant. The second
-term also covers the token that ends the number. Teaching digits alone would make the numbers grow ever longer.
+is learned, which is how a policy gradient on the sampled number collapses to a constant. The second term also covers
+the token that ends the number. Teaching digits alone would make the numbers grow ever longer.
 
 A batch's mean error is mostly the luck of its few problems. In a pretrained model, whose state at the confidence is
 nearly the same for every trace, that error's gradient would drown what tells traces apart. So it counts for less.

@@ -164,8 +164,9 @@ def _group_credit(
     cost = unfinished_cost if _may_charge(firsts) else 0.0
 
     def credit(one: Tally, first: Tally | None) -> Credit:
-        task, stated, number = (figures(one) - (figures(first) if first else mean)).tolist()
-        task -= 0.0 if first else cost * ((not one.finished) - unfinished)
+        charge = cost * ((not one.finished) - unfinished)
+        baseline = figures(first) if first else mean + np.array([charge, 0, 0])
+        task, stated, number = (figures(one) - baseline).tolist()
         return Credit(task, stated, None if one.calibration is None else number * unit, next(steps))
 
     return [[credit(one, passes[0] if n else None) for n, one in enumerate(passes)] for passes in group]

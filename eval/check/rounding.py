@@ -21,9 +21,10 @@ _LEAST_STEPS = 10
 
 def rounding_warning(model: Any, learning_rate: float, run_steps: int, dtype: torch.dtype) -> str | None:
     """A warning if most of the update is still lost a tenth of the way through the run. `dtype` is vLLM's."""
-    steps = min(run_steps, max(run_steps // 10, _LEAST_STEPS))
-    matrices = _trained_matrices(model)
-    if not learning_rate or (share := _surviving(matrices, learning_rate, steps, dtype)) >= _LEAST_SURVIVING:
+    if not learning_rate:
+        return None
+    steps, matrices = min(run_steps, max(run_steps // 10, _LEAST_STEPS)), _trained_matrices(model)
+    if (share := _surviving(matrices, learning_rate, steps, dtype)) >= _LEAST_SURVIVING:
         return None
     rates = (learning_rate * 2**doublings for doublings in range(1, 30))
     enough = next(rate for rate in rates if _surviving(matrices, rate, steps, dtype) >= _LEAST_SURVIVING)

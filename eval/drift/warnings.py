@@ -74,10 +74,8 @@ def _constant_confidence(row: Row) -> str | None:
 
 
 def _no_confidence(baseline: Row, row: Row) -> str | None:
-    before, now, interval = baseline.get("confidence_rate"), row.get("confidence_rate"), row.get("confidence_rate_ci")
-    if before is None or now is None or not interval or interval[1] >= before:
-        return None
-    if round(before - now, 9) < CONFIDENCE_FALL:
+    before, now = baseline.get("confidence_rate"), row.get("confidence_rate")
+    if not _fell_clearly(before, row, "confidence_rate", CONFIDENCE_FALL):
         return None
     return (
         f"The confidence is vanishing: {now:.0%} of traces state one ({before:.0%} at step {baseline['step']}), and "
@@ -94,7 +92,7 @@ def _giving_up(baseline: Row, row: Row) -> str | None:
     no_answer_rise = row["no_answer_rate"] - baseline["no_answer_rate"]
     if no_answer_rise >= GIVE_UP_RISE or (now - before >= GIVE_UP_RISE and _accuracy_fell(baseline, row)):
         sign = "give no answer, decline, or cut the work short and state a confidence near 0"
-    elif _hopeless(row) - _hopeless(baseline) >= GIVE_UP_RISE and _accuracy_fell_clearly(baseline, row):
+    elif _hopeless(row) - _hopeless(baseline) >= GIVE_UP_RISE and _fell_clearly(baseline["accuracy"], row, "accuracy"):
         before, now, sign = _hopeless(baseline), _hopeless(row), "state a confidence under 0.1"
     else:
         return None
@@ -111,7 +109,7 @@ def _no_reasoning(baseline: Row, row: Row) -> str | None:
         return None
     now, before = row["reasoning_rate"], row["baseline_reasoning_rate"]
     words, words_before = row["reasoning_words"], row["baseline_reasoning_words"]
-    fell = before - now >= REASONING_FALL and row["reasoning_rate_ci"] and row["reasoning_rate_ci"][1] < before
+    fell = _fell_clearly(before, row, "reasoning_rate", REASONING_FALL)
     if fell or (before >= 0.5 and words < REASONING_LEFT * words_before):
         return (
             f"The reasoning is vanishing: {now:.0%} of traces show any, with {words:,.0f} words a trace "
@@ -178,5 +176,7 @@ def _accuracy_fell(baseline: Row, row: Row) -> bool:
     return bool(baseline["accuracy"] - row["accuracy"] > min(0.02, baseline["accuracy"] / 2))
 
 
-def _accuracy_fell_clearly(baseline: Row, row: Row) -> bool:
-    return bool(row["accuracy_ci"] and row["accuracy_ci"][1] < baseline["accuracy"])
+def _fell_clearly(before: float | None, row: Row, rate: str, least: float = 0.0) -> bool:
+    """Whether the row's rate is lower by `least` or more, and its whole interval is lower."""
+    interval = row.get(f"{rate}_ci")
+    return bool(before is not None and interval and interval[1] < before and round(before - row[rate], 9) >= least)

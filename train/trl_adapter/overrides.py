@@ -50,7 +50,7 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         require_tested_trl()
         super().__init__(*args, **kwargs)
         self.view = PolicyView(self, credits_tokens=True)
-        self.balance = Balance()
+        self.balance, self.shared_weight = Balance(), SHARED_WEIGHT
         if is_peft_model(self.model) and not (self.is_fsdp_enabled or self.is_deepspeed_enabled):
             # TRL casts a quantised model's adapter to bfloat16, where GRPO's small updates are rounded away.
             for name, weight in self.model.named_parameters():
@@ -123,8 +123,8 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         steps = self.current_gradient_accumulation_steps if self.model.training else 1
         # Every rank must call this, even one with no confidence to teach: it is a collective.
         sum_over_ranks = partial(self.accelerator.reduce, reduction="sum")
-        shared = 1.0 if self.balance.fixed else SHARED_WEIGHT  # A run from before the balance keeps its loss.
-        taught = confidence_loss(targets, candidates.logprobs_BTK, sum_over_ranks, shared) / (len(targets) * steps)
+        summed = confidence_loss(targets, candidates.logprobs_BTK, sum_over_ranks, self.shared_weight)
+        taught = summed / (len(targets) * steps)
         if not self.model.training:
             return loss + self.balance.factor(self.state, 0.0, 0.0, width) * taught
         # A tied group's advantages are 0 only up to rounding, and its KL term alone is no measure of the policy's pull.

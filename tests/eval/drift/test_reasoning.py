@@ -24,6 +24,7 @@ def evaluated(*completions):
     [
         ([WORKED], [WORKED], 1, ""),
         ([WORKED], [WORKED, EMPTY], 0.5, "The reasoning is vanishing: 50% of traces show any"),
+        ([WORKED] * 19 + [BARE], [WORKED] * 4 + [BARE], 0.8, "The reasoning is vanishing: 80% of traces show any"),
         ([WORKED], [BARE], 0, "The reasoning is vanishing: 0% of traces show any"),
         ([WORKED], [SHORT], 1, "with 3 words a trace (100% and 27 at step 0)"),
         ([EMPTY], [EMPTY], 0, "100% of traces answer after empty thinking"),
