@@ -1,6 +1,6 @@
 """A training step under the `regression` rule, against the same step under `sampled`.
 
-    python benchmarks/confidence_cost.py runs/smollm2-calibration
+    python benchmarks/confidence_cost.py runs/smollm2-reasoning
 
 One trainer takes its steps under each rule in turn, from the run's start model. It learns nothing and is seeded anew,
 so both rules get the same rollouts. Time is CPU time, and the first step is left out.
@@ -33,7 +33,8 @@ class TakeTurns(TrainerCallback):
     def on_step_begin(self, args, state, control, **_):
         self.rule = RULES[state.global_step % 2]
         self.trainer.reward_funcs[0] = LiftReward(confidence_rule=self.rule, paid=[])
-        state.stateful_callbacks["liftrl.credit"] = {"confidence_rule": self.rule, "step_credit": True}
+        rules = {"confidence_rule": self.rule, "step_credit": True, "balanced": True}
+        state.stateful_callbacks["liftrl.credit"] = rules
         torch.manual_seed((state.global_step + 1) // 2)
         self.start = time.process_time()
 

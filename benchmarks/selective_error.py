@@ -1,6 +1,6 @@
-"""How much abstaining cuts the error of an exported `smollm2-calibration` run, on sums that the run never saw.
+"""How much abstaining cuts the error of an exported `smollm2-reasoning` run, on problems that the run never saw.
 
-    python benchmarks/selective_error.py runs/smollm2-calibration selective
+    python benchmarks/selective_error.py runs/smollm2-reasoning selective
 
 The run is exported into the second folder. Answers are kept there too, so a second call goes on where the first ended.
 """
@@ -18,24 +18,16 @@ from liftrl.eval.generate import generate
 from liftrl.eval.stats.intervals import wilson
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.stored_files import HELD_OUT_FILE, read_stored_rows
-from liftrl.train.lab.sums import sum_problem
+from liftrl.train.lab.arithmetic import arithmetic_problem
 
 
-def fresh_sums(run: Path, count: int) -> list[dict]:
-    """From the held-out side of the split, so never trained on, and none that the run evaluated, in either order.
-
-    The easiest kinds have few such sums, so these are harder than the run's own.
-    """
-
-    def essence(problem_id: str) -> tuple:
-        sign = next(mark for mark in "+-*" if mark in problem_id)
-        return sign, *sorted(problem_id.split(sign))
-
-    seen = {essence(row["problem_id"]) for row in read_stored_rows(run / HELD_OUT_FILE)}
+def fresh_problems(run: Path, count: int) -> list[dict]:
+    """From the held-out side of the split, so never trained on, and none that the run evaluated."""
+    seen = {row["problem_id"] for row in read_stored_rows(run / HELD_OUT_FILE)}
     problems = []
-    for row in (sum_problem(1, index, held_out=True) for index in itertools.count()):
-        if essence(row["problem_id"]) not in seen:
-            seen.add(essence(row["problem_id"]))
+    for row in (arithmetic_problem(1, index, held_out=True, difficulty="easy") for index in itertools.count()):
+        if row["problem_id"] not in seen:
+            seen.add(row["problem_id"])
             problems.append(row)
         if len(problems) == count:
             return problems
@@ -58,10 +50,10 @@ def main() -> None:
     model = args.folder / "model"
     if not model.exists():
         export(args.run, model)
-    reply = pipeline("text-generation", model=str(model))([{"role": "user", "content": "47 + 38 ="}])
+    reply = pipeline("text-generation", model=str(model))([{"role": "user", "content": "What is 7*8+15?"}])
     print("Plain transformers:", reply[0]["generated_text"])
 
-    problems = fresh_sums(args.run, args.problems)
+    problems = fresh_problems(args.run, args.problems)
     for samples in args.samples:
         rows = generate(model, problems, args.folder / f"answers-{samples}.jsonl", samples=samples).rows
         confidence = np.array([row["confidence"] or 0.0 for row in rows])
