@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 import yaml
 from recipes import read_rows, tiny_config
@@ -175,3 +176,16 @@ def test_a_killed_run_of_episodes_resumes_identically(home):
         assert (home / "whole" / name).read_bytes() == (home / "killed" / name).read_bytes(), name
     rows = read_rows(home / "whole/traces/step-000006.jsonl")
     assert {row["annotation"]["correct"] for row in rows} == {True, False} and any(row.get("turns") for row in rows)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:A training log")
+def test_episodes_reach_the_completions_table_in_wandb(home):
+    command = "train lab-tools --warmup.steps 250 --warmup.batch_size 16 --max_steps 1 --logging_steps 1"
+    command += " --per_device_train_batch_size 16 --drift.problems 8 --report_to wandb --output_dir logged"
+    assert main(command.split()) == 0
+    table = json.loads(next((home / "logged").rglob("completions_*.table.json")).read_text())
+    turns = [turn for row in table["data"] for turn in row[table["columns"].index("completion")]]
+    assert any(turn["role"] == "assistant" and '"name": "read_note"' in turn["content"] for turn in turns)
+    assert any(turn["role"] == "tool" and turn["content"] == "Entered." for turn in turns)
+    assert "tool_calls" in str(pq.read_table(next((home / "logged/completions").iterdir()))["completion"].to_pylist())

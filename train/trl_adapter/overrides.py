@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from trl import GRPOTrainer
 from trl.extras.profiling import ProfilingContext
 
-from liftrl.rewards.parsing.messages import message_text
 from liftrl.rewards.scoring.trainer_view import Tokens
 from liftrl.train.balance import Balance, squared_gradient
 from liftrl.train.calibration import SHARED_WEIGHT, ConfidenceTarget, candidate_tokens, confidence_loss
 from liftrl.train.sampling.context import context_length, limits_within
 from liftrl.train.sampling.transformers_sampler import own_settings_hidden
+from liftrl.train.trl_adapter.completions_table import plain_messages_in_wandb
 from liftrl.train.trl_adapter.prompt_tokens import tokenize_prompts
 from liftrl.train.trl_adapter.sharding import whole_weights
 from liftrl.train.trl_adapter.version import require_tested_trl
@@ -172,12 +172,8 @@ class BridgedGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         return *joined, None
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        # A W&B table rejects a cell that mixes text and image parts, so keep the text. TRL logs images separately.
-        prompts = self._logs["prompt"]
-        for row in range(len(prompts) if self._logs["images"] else 0):
-            if not isinstance(prompts[row], str):
-                prompts[row] = [{"role": turn["role"], "content": message_text([turn])} for turn in prompts[row]]
-        super().log(logs, start_time)
+        with plain_messages_in_wandb():
+            super().log(logs, start_time)
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         with whole_weights(self):
