@@ -1,4 +1,4 @@
-# Four ways to teach confidence, each at the learning rate that suited it best at seed 100. See docs/results.md.
+# Four ways to teach confidence, at learning rates chosen at seed 100. See docs/results.md.
 base: lab
 seeds: [0, 1, 2, 3, 4]
 parallel: 2

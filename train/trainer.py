@@ -88,11 +88,13 @@ class LiftGRPOTrainer(BridgedGRPOTrainer):
         others_N = np.where(np.isnan(others_NF).all(axis=1), np.nan, np.nansum(others_NF, axis=1))
         weight, rng = float(weights_F[index]), random.Random(f"{self.args.seed} {self.state.global_step}")
         taught = config.rule == "regression" and weight > 0 and config.calibration_weight > 0
-        cost = _UNFINISHED_COST if taught and not self.args.mask_truncated_completions else 0.0
         strength = taught * config.calibration_weight * config.confidence_loss_weight
         # Beside a heavier reward function, the confidence counts for as much less as the LiftReward does.
         self.balance.ratio = strength and _RATIO_PER_WEIGHT * strength * weight / float(np.abs(weights_F).max())
-        if not balanced:  # The run began under a release whose loss had a fixed weight, and goes on with that.
+        if balanced:
+            cost = _UNFINISHED_COST if taught and not self.args.mask_truncated_completions else 0.0
+            self.balance.fixed, self.shared_weight = 0.0, calibration.SHARED_WEIGHT
+        else:  # The run began under a release whose loss had a fixed weight, and goes on with that.
             self.balance.fixed, self.shared_weight, cost = weight * strength, 1.0, 0.0
 
         credited = advantages(batch, weight, others_N, self.args.scale_rewards, rng, cost)
