@@ -155,7 +155,7 @@ def test_sequence_level_ratios_are_refused_because_they_average_the_credit(tmp_p
 
 @pytest.mark.slow
 def test_the_confidence_loss_is_the_same_in_micro_batches_and_with_short_rows_apart(tmp_path, monkeypatch):
-    monkeypatch.setattr("liftrl.train.trl_adapter.overrides.SHARED_WEIGHT", 1.0)  # That mean is a micro-batch's own.
+    monkeypatch.setattr("liftrl.train.calibration.SHARED_WEIGHT", 1.0)  # That mean is a micro-batch's own.
     second_step = {"max_steps": 2, "learning_rate": 0.0}  # The first step finds its balance as it goes.
     whole, parts = (
         trained_gradient(
