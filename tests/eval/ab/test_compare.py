@@ -7,6 +7,7 @@ from simulated_runs import traces, write_evaluations, write_run
 
 from liftrl.eval.ab.compare import compare_runs
 from liftrl.eval.ab.folder import make_plan
+from liftrl.eval.ab.terminal import ab_text
 from liftrl.eval.runs.files import read_drift, read_traces
 from liftrl.rewards.base.atomic import write_json
 from liftrl.rewards.base.errors import InputError
@@ -55,6 +56,16 @@ def test_the_gap_and_false_steps_are_compared_but_decide_no_verdict(control, tmp
     right = [row.annotation for row in read_traces(showy[0], 100) if row.annotation.correct]
     expected = np.mean([one.labels.failures["logical_failure"] for one in right])
     assert result["arms"]["showy"]["false_step_rate"]["runs"][0] == pytest.approx(expected)
+
+
+def test_the_terminal_names_the_other_clear_differences_under_their_own_pair(control, tmp_path):
+    showy = arm(tmp_path, "showy", range(5), false_steps=0.6)
+    text = ab_text(compare_runs({"control": control, "twin": arm(tmp_path, "twin", range(5)), "showy": showy}))
+    of_twin, of_showy = (block for block in text.split("\n\n") if "from control." in block)
+    assert "Also clear" not in of_twin
+    _, clear = of_showy.split("Also clear")
+    assert "Right by false steps is worse: +" in clear
+    assert "Accuracy" not in clear and "ECE" not in clear
 
 
 def test_calibration_bought_with_accuracy_is_mixed(control, tmp_path):
