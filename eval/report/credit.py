@@ -124,10 +124,12 @@ def _credited(step: int, group: _Group) -> CreditedGroup:
         ranked = ranked[: MOST_ROLLOUTS // 2] + ranked[-MOST_ROLLOUTS // 2 :]
     prompt = shorten(parse_trace("", group[0]["prompt"]).prompt, MOST_PROMPT_CHARACTERS) or ""
     gold = shorten(group[0].get("answer"), MOST_ANSWER_CHARACTERS)
-    return CreditedGroup(step, prompt, gold, len(group), list(map(_rollout, ranked)))
+    paid = [key for key in group[0] if key.startswith("term/") and any(row[key] for row in group)]
+    terms = list(dict.fromkeys(["term/outcome", *paid]))
+    return CreditedGroup(step, prompt, gold, len(group), [_rollout(row, terms) for row in ranked])
 
 
-def _rollout(row: Mapping[str, Any]) -> CreditedRollout:
+def _rollout(row: Mapping[str, Any], terms: Sequence[str]) -> CreditedRollout:
     steps = [
         CreditedStep(
             number,
@@ -143,7 +145,7 @@ def _rollout(row: Mapping[str, Any]) -> CreditedRollout:
     return CreditedRollout(
         correct=row.get("correct"),
         confidence=row.get("confidence"),
-        terms={key[5:]: value for key, value in row.items() if key.startswith("term/") and value is not None},
+        terms={key.removeprefix("term/"): row[key] for key in terms if row.get(key) is not None},
         task_advantage=row["credit/first_pass"],
         second_pass_advantage=row["credit/second_pass"],
         mean_advantage=row["advantage"],

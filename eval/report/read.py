@@ -26,6 +26,8 @@ from liftrl.rewards.base.stored_files import (
     TRACK_FOLDER,
     read_stored,
 )
+from liftrl.rewards.scoring.health import stored_warnings
+from liftrl.train.run.checkpoints import list_checkpoints, read_trainer_state, why_incomplete
 
 
 def read_page(directory: Path) -> Page:
@@ -69,10 +71,9 @@ def _read(directory: Path) -> Page:
         probes = read_stored(path)
         page.findings.append(probe_finding(probes))
         extras.append(probe_section(probes))
-    groups, damaged = choose_groups(
-        directory.resolve().parent if directory.resolve().name == TRACK_FOLDER else directory
-    )
-    page.warnings += damaged
+    trained = directory.resolve().parent if directory.resolve().name == TRACK_FOLDER else directory
+    groups, damaged = choose_groups(trained)
+    page.warnings += [*_reward_warnings(trained), *damaged]
     if groups:
         extras.append(credit_section(groups))
         if not page.findings:
@@ -89,6 +90,11 @@ def _read(directory: Path) -> Page:
         f"{directory} holds no {DRIFT_FILE}, {AUDIT_FILE}, {STUDY_FILE}, {PROBE_FILE} or {AB_FILE}. "
         "For a run made without liftrl, evaluate its checkpoints first with `liftrl track`."
     )
+
+
+def _reward_warnings(run: Path) -> list[str]:
+    last = next((path for path in reversed(list_checkpoints(run)) if not why_incomplete(path)), None)
+    return stored_warnings(read_trainer_state(last)) if last else []
 
 
 def _find(directory: Path, subfolder: str, name: str) -> Path | None:

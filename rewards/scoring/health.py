@@ -2,15 +2,16 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from liftrl.rewards.base.alerts import alert
 from liftrl.rewards.rules.reasoning import reasoning_words
 from liftrl.rewards.scoring.config import RewardConfig
 from liftrl.rewards.scoring.learning import SAMPLED_BELOW
 from liftrl.rewards.scoring.scored import ScoredBatch, ScoredRollout
+from liftrl.rewards.scoring.state import store_state
 from liftrl.rewards.scoring.variants import CALIBRATION
 
 logger = logging.getLogger(__name__)
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 LEAST_GROUPS = 8  # With fewer groups there is too little evidence for a warning.
 RARE = 0.1  # A term that varies in no more than this share of the groups is called dead.
 _LEAST_BATCHES = 2
+_WARNINGS = "liftrl.warnings."  # With the variant, a key of the trainer's state.
 _LEAST_ANSWER_RATE = _LEAST_CONFIDENCE_RATE = _LEAST_REASONING_RATE = 0.5
 _MOST_CUT_OFF = 0.25
 _ON_UNANSWERABLE = "self_awareness"  # It is paid only on unanswerable rows, which are few or none in most data sets.
@@ -183,15 +185,16 @@ class Health:
 
 
 class FirstSteps:
-    """Watches a run's first batches, and warns once."""
+    """Watches a run's first batches, and warns once. The checkpoints keep the warnings, for the report."""
 
     def __init__(self, config: RewardConfig, judged: bool, critics: Collection[str] = ()) -> None:
         self._health = Health(config, judged, critics=critics)
         self._batches = self._step = 0
         self.watching = True
 
-    def see(self, batch: ScoredBatch, step: int, speaks: bool = True) -> None:
+    def see(self, batch: ScoredBatch, trainer_state: Any, speaks: bool = True) -> None:
         """Record a batch. Every rank must call this: it is a collective."""
+        step = getattr(trainer_state, "global_step", 0)
         if step < self._step:  # The reward object is being reused for a new run.
             self._health.groups, self._batches, self.watching = [], 0, True
         self._step = step
@@ -202,10 +205,22 @@ class FirstSteps:
         if self._batches >= _LEAST_BATCHES and len(self._health.groups) >= LEAST_GROUPS:
             # A low-weight critic scores only some groups, which is too few to say that its score does not vary.
             unread = [_dead(name) for name in self._health.critics if batch.weights[name] < SAMPLED_BELOW]
-            for fault in self._health.faults() if speaks else ():
-                if fault.title not in unread:
-                    alert(logger, *fault)
+            faults = [fault for fault in self._health.faults() if fault.title not in unread]
+            for fault in faults if speaks else ():
+                alert(logger, *fault)
+            said = {"step": step, "warnings": [fault.text for fault in faults]}
+            store_state(trainer_state, f"{_WARNINGS}{self._health.config.variant}", said)
             self._health.groups, self.watching = [], False
+
+
+def stored_warnings(trainer_state: Mapping[str, Any]) -> list[str]:
+    """What each reward's `FirstSteps` said when training last started, from a checkpoint's trainer_state.json."""
+    return [
+        f"At step {said['step']}, the reward warned: {text}"
+        for key, said in (trainer_state.get("stateful_callbacks") or {}).items()
+        if key.startswith(_WARNINGS)
+        for text in said["warnings"]
+    ]
 
 
 def _dead(name: str) -> str:

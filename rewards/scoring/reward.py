@@ -150,7 +150,7 @@ class LiftReward:
         if log_extra := arguments.get("log_extra"):
             log_table(log_extra, scored.rollouts, hooked=ROLLOUT_COLUMN in arguments)
         if state is not None and (view is None or view.training):
-            self.first_steps.see(scored, getattr(state, "global_step", 0), speaks=view is None or view.rank == 0)
+            self.first_steps.see(scored, state, speaks=view is None or view.rank == 0)
             self.learned = update(self.learned, scored)
             self._watch_servers(scored)
             store_state(state, f"liftrl.{self.__name__}", self.learned.to_json())

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from scripted import PROBLEM, attempt, scripted
 from simulated_runs import write_run
 from wandb_file import read_history, read_records, wandb_files
@@ -72,6 +73,35 @@ def test_the_page_shows_the_credit_that_a_real_trainer_gave(tmp_path):
     assert "confidence 70% · task advantage -0.650 · second pass +1.300" in articles[2]
     assert "1 12*7=80. sound 0.00 -0.135 2 I am not sure. unchecked 0 second pass, 1 12*7=84." in articles[2]
     assert (page.count("rgba(10, 160, 110, 0.26)"), page.count("rgba(225, 80, 30, 0.35)")) == (3, 2)
+
+
+@pytest.mark.parametrize(("confidence", "warned"), [(None, True), (0.5, False)])
+def test_the_page_repeats_the_warnings_of_the_rewards_first_steps(tmp_path, confidence, warned):
+    from tiny import tiny_trainer
+
+    from liftrl.rewards import LiftReward
+    from liftrl.train import LiftGRPOTrainer
+
+    script = [(attempt(answer, confidence), None) for answer in (89, 1)] * 4
+    args = {"max_steps": 3, "per_device_train_batch_size": 8, "num_generations": 2, "save_strategy": "steps"}
+    args |= {"log_completions": True, "num_completions_to_print": 0}
+    pieces = {"reward_funcs": LiftReward(beta=0), "rollout_func": scripted(script)}
+    tiny_trainer(tmp_path, LiftGRPOTrainer, args, [PROBLEM] * 4, **pieces).train()
+    (tmp_path / "checkpoint-9").mkdir()  # As a run that is saving leaves it.
+
+    page = write_report(tmp_path).read_text()
+    assert page.count("the reward warned") == warned
+    assert bool(re.search("At step 1, the reward warned: .* no rollout has stated a confidence", page)) == warned
+
+
+def test_a_term_that_pays_no_rollout_of_a_group_is_left_out(tmp_path):
+    rows = [
+        rollout("2+2?", False, 0.0) | {"term/self_awareness": 0.0, "term/calibration": calibration}
+        for calibration in (0.75, 0.0)
+    ]
+    write_table(tmp_path, 1, rows)
+    (found,), _ = choose_groups(tmp_path)
+    assert [one.terms for one in found.rollouts] == [{"outcome": 0, "calibration": paid} for paid in (0.75, 0)]
 
 
 def test_a_telling_group_is_taken_from_each_end_of_the_run(tmp_path):
