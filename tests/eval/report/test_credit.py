@@ -83,10 +83,13 @@ def test_the_page_repeats_the_warnings_of_the_rewards_first_steps(tmp_path, conf
     from liftrl.train import LiftGRPOTrainer
 
     script = [(attempt(answer, confidence), None) for answer in (89, 1)] * 4
-    args = {"max_steps": 3, "per_device_train_batch_size": 8, "num_generations": 2, "save_strategy": "steps"}
+    args = {"per_device_train_batch_size": 8, "num_generations": 2, "save_strategy": "steps"}
     args |= {"log_completions": True, "num_completions_to_print": 0}
-    pieces = {"reward_funcs": LiftReward(beta=0), "rollout_func": scripted(script)}
-    tiny_trainer(tmp_path, LiftGRPOTrainer, args, [PROBLEM] * 4, **pieces).train()
+    for steps, checkpoint in ((3, None), (4, str(tmp_path / "checkpoint-3"))):  # One more step is too few to warn anew.
+        pieces = {"reward_funcs": LiftReward(beta=0), "rollout_func": scripted(script)}
+        trainer = tiny_trainer(tmp_path, LiftGRPOTrainer, args | {"max_steps": steps}, [PROBLEM] * 4, **pieces)
+        trainer.train(resume_from_checkpoint=checkpoint)
+    assert (tmp_path / "checkpoint-4").is_dir()
     (tmp_path / "checkpoint-9").mkdir()  # As a run that is saving leaves it.
 
     page = write_report(tmp_path).read_text()
