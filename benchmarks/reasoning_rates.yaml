@@ -7,4 +7,4 @@ arms:
   lift: {}
   outcome: {reward: {variant: outcome}}
   brier: {reward: {variant: brier}}
-sweep: {learning_rate: [3e-4, 6e-4]}
+sweep: {learning_rate: [1.5e-4, 3e-4, 6e-4]}
