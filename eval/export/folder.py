@@ -21,7 +21,7 @@ from liftrl.rewards.base.options import fit
 from liftrl.rewards.base.stored_files import read_run
 from liftrl.rewards.parsing.tags import read_tags
 from liftrl.rewards.records import Tags
-from liftrl.train.run.checkpoints import list_checkpoints, why_incomplete
+from liftrl.train.run.checkpoints import last_whole_checkpoint, list_checkpoints
 from liftrl.train.run.lock import locked
 
 logger = logging.getLogger(__name__)
@@ -89,8 +89,8 @@ def _require_finished(source: Path) -> None:
     if run_of(source) is None and not (is_model(source) and (source / _TRAINER_ARGUMENTS).exists()):
         raise InputError(f"{source} is not a run's folder, or a checkpoint in one. Give a trainer's output_dir.")
     if is_run(source) and read_run(source).get("status", "finished") != "finished":
-        whole = [path for path in list_checkpoints(source) if not why_incomplete(path)]
-        or_else = f", or export its last checkpoint, {whole[-1]}" if whole else ""
+        last = last_whole_checkpoint(source)
+        or_else = f", or export its last checkpoint, {last}" if last else ""
         raise InputError(f"{source} has not finished. Let it finish, or resume it: liftrl train {source}{or_else}.")
 
 

@@ -27,7 +27,7 @@ from liftrl.rewards.base.stored_files import (
     read_stored,
 )
 from liftrl.rewards.scoring.health import stored_warnings
-from liftrl.train.run.checkpoints import list_checkpoints, read_trainer_state, why_incomplete
+from liftrl.train.run.checkpoints import last_whole_checkpoint, read_trainer_state
 
 
 def read_page(directory: Path) -> Page:
@@ -93,7 +93,7 @@ def _read(directory: Path) -> Page:
 
 
 def _reward_warnings(run: Path) -> list[str]:
-    last = next((path for path in reversed(list_checkpoints(run)) if not why_incomplete(path)), None)
+    last = last_whole_checkpoint(run)
     return stored_warnings(read_trainer_state(last)) if last else []
 
 

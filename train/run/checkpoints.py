@@ -20,6 +20,11 @@ def list_checkpoints(directory: str | Path) -> list[Path]:
     return sorted((path for path in found if path.is_dir()), key=checkpoint_step)
 
 
+def last_whole_checkpoint(directory: str | Path) -> Path | None:
+    """A run's latest checkpoint that can be evaluated. None if it has none."""
+    return next((path for path in reversed(list_checkpoints(directory)) if not why_incomplete(path)), None)
+
+
 def checkpoint_step(path: Path) -> int:
     return int(path.name.removeprefix(CHECKPOINT_PREFIX))
 
