@@ -190,8 +190,9 @@ def test_the_stock_trainers_resume_restores_the_weights_and_the_gate(tmp_path):
         reward, args = LiftReward(), {"max_steps": 4, "save_strategy": "steps", "save_steps": 2}
         trainer = tiny_trainer(folder, args=args, reward_funcs=reward, rollout_func=Reconsider(max_tokens=40))
         trainer.train(resume_from_checkpoint=checkpoint)
-        stored = trainer.state.stateful_callbacks
-        return reward.weights, {key: stored[key] for key in ("liftrl.lift_reward", "liftrl.reconsider")}
+        stored = {key: value for key, value in trainer.state.stateful_callbacks.items() if "liftrl" in key}
+        stored.pop("liftrl.warnings.lift", None)  # The watch of the first steps starts again at a resume.
+        return reward.weights, stored
 
     weights, state = train(tmp_path / "whole")
     assert len(state["liftrl.reconsider"]["buffer"]) == 32
