@@ -14,7 +14,6 @@ from liftrl.eval.runs.checkpoints import (
     find_base_model,
     is_model,
     is_run,
-    saved_models,
 )
 from liftrl.eval.runs.files import read_drift, read_drift_settings
 from liftrl.eval.runs.saved.from_run import (
@@ -31,7 +30,13 @@ from liftrl.eval.runs.saved.profile import TEMPLATE_SWITCH, HeldOut, Profile, Pr
 from liftrl.rewards.base.errors import InputError
 from liftrl.rewards.base.fingerprint.record import read_fingerprint
 from liftrl.rewards.base.stored_files import BASE_FOLDER, FINAL_FOLDER, STUDY_FILE, STUDY_FOLDER
-from liftrl.train.run.checkpoints import checkpoint_step, list_checkpoints, read_trainer_state, why_incomplete
+from liftrl.train.run.checkpoints import (
+    checkpoint_step,
+    last_whole_checkpoint,
+    list_checkpoints,
+    read_trainer_state,
+    why_incomplete,
+)
 from liftrl.train.sampling.codec import Codec
 from liftrl.train.sampling.models import load_codec
 
@@ -100,9 +105,11 @@ def find_model(
             f"{run / BASE_FOLDER}, the warmed-up model that the adapter was trained on, is missing. Restore it, or "
             "name a copy with --base_model."
         )
-    whole = [model] if is_checkpoint else [each.path for each in saved_models(run)[0]]
-    state = read_trainer_state(whole[-1]) if whole else {}
+    checkpoint = model if is_checkpoint else last_whole_checkpoint(run)
+    state = read_trainer_state(checkpoint) if checkpoint else {}
     step = checkpoint_step(model) if is_checkpoint else _final_step(run, state)
+    if step and state.get("global_step", step) < step:
+        state = {}  # An earlier checkpoint does not say where the gate ended.
     return SavedModel(str(model), base, options, _run_profile(run, model, step, state), run, step)
 
 

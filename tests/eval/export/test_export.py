@@ -131,6 +131,16 @@ def test_rounding_a_merge_is_said(run, tmp_path, caplog):
     assert "--dtype float32 keeps them" in caplog.text
 
 
+@pytest.mark.parametrize("deleted", ["checkpoint-*", "checkpoint-4"])
+def test_a_finished_run_exports_once_its_checkpoints_are_deleted(run, tmp_path, caplog, deleted):
+    for checkpoint in run.glob(deleted):
+        shutil.rmtree(checkpoint)
+    model = export(run, tmp_path / "model")
+    logits = [AutoModelForCausalLM.from_pretrained(each)(IDS).logits for each in (model, run / "final")]
+    assert torch.equal(*logits)
+    assert read_profile(model).run_gate is None and "no checkpoint to say where its gate stood" in caplog.text
+
+
 def test_a_checkpoint_comes_with_its_own_weights_figures_and_gate(run, tmp_path):
     early, last = export(run / "checkpoint-2", tmp_path / "early"), export(run / "final", tmp_path / "last")
     logits = [AutoModelForCausalLM.from_pretrained(each)(IDS).logits for each in (early, run / "checkpoint-2", last)]
